@@ -1,16 +1,18 @@
 """Converts an `MjvScene` to a `DrawList`, by the rules of MuJoCo's classic renderer."""
 
 import math
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 import mujoco
 import numpy as np
 
 from simstrata.dropin.parts import Parts
 from simstrata.geometry.poses import Array
-from simstrata.render.classic.layout import BACK, BOTH, LIGHT
-from simstrata.render.classic.painter import DrawList, Mirror
+from simstrata.render.classic.draw_list import DrawList, Mirror, copy_rows
+from simstrata.render.classic.layout import BACK, BOTH, LIGHT, kernel
 from simstrata.render.classic.shadows import ShadowSettings
-from simstrata.render.classic.views import View, look
+from simstrata.render.classic.views import Intrinsics, View, look, mirrored
 from simstrata.utils.errors import InputError
 
 FLAGS = {
@@ -27,7 +29,7 @@ _NO_PARTS = np.zeros(0, dtype=np.int64)
 _NO_FOG = np.zeros(0, dtype=np.float32)
 
 
-def intrinsics_of(camera: mujoco.MjvGLCamera, height: int, width: int) -> Array:
+def intrinsics_of(camera: mujoco.MjvGLCamera, height: int, width: int) -> Intrinsics:
     """Return fx, fy, cx and cy, with pixel centres at integers."""
     tall = camera.frustum_top - camera.frustum_bottom
     if camera.frustum_near <= 0 or tall <= 0:
@@ -36,7 +38,7 @@ def intrinsics_of(camera: mujoco.MjvGLCamera, height: int, width: int) -> Array:
     distance = 1 if camera.orthographic else camera.frustum_near
     cx = (0.5 - camera.frustum_center / wide) * width - 0.5
     cy = camera.frustum_top / tall * height - 0.5
-    return np.array([distance * width / wide, distance * height / tall, cx, cy])
+    return distance * width / wide, distance * height / tall, cx, cy
 
 
 def view_of(scene: mujoco.MjvScene, height: int, width: int) -> View:
@@ -44,117 +46,166 @@ def view_of(scene: mujoco.MjvScene, height: int, width: int) -> View:
     if scene.stereo or scene.enabletransform:
         raise InputError(f"scene.{'stereo' if scene.stereo else 'enabletransform'} is not supported.")
     camera = mujoco.mjv_averageCamera(*scene.camera)
-    intrinsics = intrinsics_of(camera, height, width)
-    eye, forward, up = np.array([camera.pos, camera.forward, camera.up], dtype=np.float64)
-    return look(
-        eye, forward, up, intrinsics, camera.frustum_near, camera.frustum_far, bool(camera.orthographic)
-    )
+    axes = (*camera.pos.tolist(), *camera.forward.tolist(), *camera.up.tolist())
+    planes = (camera.frustum_near, camera.frustum_far, bool(camera.orthographic))
+    return _view(axes, intrinsics_of(camera, height, width), *planes)
+
+
+@lru_cache(maxsize=32)
+def _view(
+    axes: tuple[float, ...], intrinsics: Intrinsics, near: float, far: float, is_orthographic: bool
+) -> View:
+    eye, forward, up = np.array(axes).reshape(3, 3)
+    return look(eye, forward, up, intrinsics, near, far, is_orthographic)
 
 
 def posed(scene: mujoco.MjvScene, geoms: Array, parts: Parts, view: View) -> Array:
     """Return the parts' rows with their poses, and with the faces that the camera sees."""
-    rows = parts.rows.copy()
-    poses = rows["world_from_mesh"][:-2]
-    turns = geoms["mat"][parts.geoms]
-    poses[..., :3] = turns * parts.scales[:, None]
-    poses[..., 3] = geoms["pos"][parts.geoms] + turns[..., 2] * parts.heights[:, None]
-    poses[parts.deforms] = np.eye(3, 4)
-    is_behind = ((view.eye - poses[..., 3]) * turns[..., 2]).sum(1) < 0
-    is_faint = is_behind & (parts.kinds == "plane")
-    rows["faces"][:-2][is_faint] = BACK
-    rows["rgba"][:-2][is_faint, 3] *= 0.3
+    rows = copy_rows(parts.rows)
+    shapes = (parts.geoms, parts.scales, parts.heights, parts.deforms, parts.planes)
+    _pose(geoms["pos"], geoms["mat"], *shapes, view.eye, SKY_DISTANCE * view.far, rows)
     if not scene.flags[FLAGS["cull_face"]]:
         rows["faces"] = BOTH
     return rows
+
+
+@kernel
+def _pose(
+    positions: Array,
+    turns: Array,
+    owners: Array,
+    scales: Array,
+    heights: Array,
+    deforms: Array,
+    planes: Array,
+    eye: Array,
+    sky_radius: float,
+    rows: Array,
+) -> None:
+    for index in range(len(owners)):
+        turn = turns[owners[index]]
+        pose = rows[index].world_from_mesh
+        for i in range(3):
+            for j in range(3):
+                pose[i, j] = 1.0 * (i == j) if deforms[index] else turn[i, j] * scales[index, j]
+            pose[i, 3] = 0.0 if deforms[index] else positions[owners[index], i] + turn[i, 2] * heights[index]
+    for index in planes:
+        pose = rows[index].world_from_mesh
+        elevation = 0.0
+        for i in range(3):
+            elevation += (eye[i] - pose[i, 3]) * pose[i, 2]
+        if elevation < 0:  # From behind, a plane is faint.
+            rows[index].faces = BACK
+            rows[index].rgba[3] *= 0.3
+    for i in range(3):
+        rows[len(owners)].world_from_mesh[i, i] = sky_radius
+        rows[len(owners)].world_from_mesh[i, 3] = eye[i]
+
+
+class _Roles(NamedTuple):
+    """Lists of parts that stay the same while they move."""
+
+    opaque: Array
+    transparent: Array
+    radii: Array
+    """The bounding radius of each transparent part's geom. A plane's is such that it is the farthest."""
+    casters: Array
+    mirrors: list[int]
+    floors: list[int]
+
+
+def _roles(geoms: Array, parts: Parts, is_opaque: Array) -> _Roles:
+    own = geoms[parts.geoms]
+    kinds = parts.kinds
+    size = own["size"]
+    radii = np.where(kinds == "box", np.sqrt((size * size).sum(1)), size.max(1, initial=0))
+    radii = np.where(kinds == "capsule", size[:, 0] + size[:, 2], radii)
+    radii = np.where(kinds == "cylinder", np.hypot(size[:, 0], size[:, 2]), radii)
+    radii = np.where(own["objtype"] == int(mujoco.mjtObj.mjOBJ_GEOM), own["modelrbound"], radii)
+    casts = (own["category"] != _DECOR) & ~parts.rows["is_unlit"][:-2]
+    if "castshadow" in geoms.dtype.fields:
+        casts &= own["castshadow"] > 0
+    is_plane = kinds == "plane"
+    return _Roles(
+        opaque=np.flatnonzero(is_opaque),
+        transparent=np.flatnonzero(~is_opaque),
+        radii=np.where(is_plane, -np.inf, radii)[~is_opaque],
+        casters=np.flatnonzero(casts),
+        mirrors=np.flatnonzero(is_opaque & (is_plane | (kinds == "box")) & (own["reflectance"] > 0)).tolist(),
+        floors=np.flatnonzero(is_plane & ~size[:, :2].any(1)).tolist(),
+    )
 
 
 def draw_list(
     model: mujoco.MjModel, scene: mujoco.MjvScene, geoms: Array, parts: Parts, view: View
 ) -> DrawList:
     """Return what the scene's colour image shows."""
-    _refuse_overlays(scene, geoms)
     flags = dict(zip(FLAGS, scene.flags.tolist(), strict=False))
+    _refuse_overlays(scene, flags, geoms)
     rows = posed(scene, geoms, parts, view)
     is_opaque = rows["rgba"][:-2, 3] >= OPAQUE
-    order = np.flatnonzero(~is_opaque)
+    if (key := is_opaque.tobytes()) not in parts.roles:
+        parts.roles[key] = _roles(geoms, parts, is_opaque)
+    roles: _Roles = parts.roles[key]
+    order = roles.transparent
     if len(order):
-        order = order[np.argsort(_distances(geoms, parts, order, view), kind="stable")]
+        offsets = geoms["pos"][parts.geoms[order]] - view.eye
+        order = order[np.argsort(np.sqrt((offsets * offsets).sum(1)) - roles.radii, kind="stable")]
         order = order if flags["additive"] else np.concatenate([order, order[::-1]])
-    is_flat = (parts.kinds == "plane") | (parts.kinds == "box")
-    mirrors = np.flatnonzero(is_opaque & is_flat & (geoms["reflectance"][parts.geoms] > 0))[:1]
-    is_opaque[mirrors] = False
-    casts = geoms["category"] != _DECOR
-    if "castshadow" in geoms.dtype.fields:
-        casts &= geoms["castshadow"] > 0
     has_sky = flags["skybox"] and rows["packet_count"][-2] > 0
-    rows["world_from_mesh"][-2, :, :3] = np.eye(3) * SKY_DISTANCE * view.far
-    rows["world_from_mesh"][-2, :, 3] = view.eye
+    has_haze = has_sky and flags["haze"] and roles.floors
+    has_mirror = flags["reflection"] and roles.mirrors
     visual = model.vis
+    lights = _lights(scene)
     shadows = None
-    if flags["shadow"] and visual.quality.shadowsize > 2:
+    if flags["shadow"] and visual.quality.shadowsize > 2 and lights["casts_shadow"].any():
         reach = model.stat.extent * visual.map.shadowclip
         shadows = ShadowSettings(visual.quality.shadowsize, reach, visual.map.shadowscale)
     return DrawList(
         view=view,
         parts=rows,
-        opaque=np.concatenate([mirrors, np.flatnonzero(is_opaque)]),
+        opaque=roles.opaque,
         transparent=order,
-        casters=np.flatnonzero(casts[parts.geoms] & ~rows["is_unlit"][:-2]),
+        casters=roles.casters,
         sky=np.array([len(rows) - 2]) if has_sky else _NO_PARTS,
-        haze=_place_haze(geoms, parts, rows, view) if has_sky and flags["haze"] else _NO_PARTS,
-        lights=_lights(scene),
+        haze=_place_haze(geoms[parts.geoms[roles.floors[0]]], rows, view) if has_haze else _NO_PARTS,
+        lights=lights,
         shadows=shadows,
-        mirror=_mirror(geoms, parts, rows, int(mirrors[0]), view)
-        if len(mirrors) and flags["reflection"]
-        else None,
+        mirror=_mirror(geoms, parts, rows, roles.mirrors[0], view) if has_mirror else None,
         fog=_fog(model, view) if flags["fog"] else _NO_FOG,
         is_additive=bool(flags["additive"]),
         samples=4 if visual.quality.offsamples > 0 else 1,
     )
 
 
-def _refuse_overlays(scene: mujoco.MjvScene, geoms: Array) -> None:
+def _refuse_overlays(scene: mujoco.MjvScene, flags: dict[str, int], geoms: Array) -> None:
     for name in ("wireframe", "depth"):
-        if name in FLAGS and scene.flags[FLAGS[name]]:
+        if flags.get(name):
             raise InputError(f"The flag mjRND_{name.upper()} is not supported.")
     if scene.framewidth:
         raise InputError("scene.framewidth is not supported.")
     if geoms["label"].any():
-        label = scene.geoms[geoms["label"].argmax()].label
+        label = scene.geoms[(geoms["label"] > 0).argmax()].label
         raise InputError(
             f"Text labels such as {label!r} cannot be drawn. Set scene_option.label to mjLABEL_NONE."
         )
 
 
-def _distances(geoms: Array, parts: Parts, chosen: Array, view: View) -> Array:
-    """Return the distances from the camera to the geoms' bounding spheres, by which they are sorted."""
-    own = geoms[parts.geoms[chosen]]
-    kinds = parts.kinds[chosen]
-    size = own["size"]
-    radii = np.where(kinds == "box", np.sqrt((size * size).sum(1)), size.max(1))
-    radii = np.where(kinds == "capsule", size[:, 0] + size[:, 2], radii)
-    radii = np.where(kinds == "cylinder", np.hypot(size[:, 0], size[:, 2]), radii)
-    radii = np.where(own["objtype"] == int(mujoco.mjtObj.mjOBJ_GEOM), own["modelrbound"], radii)
-    return np.where(kinds == "plane", np.inf, np.linalg.norm(own["pos"] - view.eye, axis=1) - radii)
-
-
 def _mirror(geoms: Array, parts: Parts, rows: Array, part: int, view: View) -> Mirror | None:
-    geom = geoms[parts.geoms[part]]
-    normal = geom["mat"][:, 2].astype(np.float64)
-    point = geom["pos"] + normal * geom["size"][2] * (parts.kinds[part] == "box")
-    if (view.eye - point) @ normal < 1e-9 or (view.is_orthographic and view.matrix[3, :3] @ normal < 1e-9):
+    pose = rows["world_from_mesh"][part]
+    normal = pose[:, 2] / (math.hypot(*pose[:, 2].tolist()) or 1)
+    offset = -normal @ (pose[:, 3] + pose[:, 2] if parts.kinds[part] == "box" else pose[:, 3])
+    if normal @ view.eye + offset < 1e-9 or (view.is_orthographic and view.matrix[3, :3] @ normal < 1e-9):
         return None
     rows["is_mirror"][part] = True
-    return Mirror(part, point, normal, float(geom["reflectance"]))
+    reflectance = float(geoms["reflectance"][parts.geoms[part]])
+    return Mirror(part, mirrored(view, (*normal.tolist(), float(offset))), reflectance)
 
 
-def _place_haze(geoms: Array, parts: Parts, rows: Array, view: View) -> Array:
-    """Stand the haze on the first infinite plane, and return it as a list of parts."""
-    floors = parts.geoms[(parts.kinds == "plane") & ~geoms["size"][parts.geoms, :2].any(1)]
-    if not len(floors):
-        return _NO_PARTS
-    turn = geoms["mat"][floors[0]]
-    height = (view.eye - geoms["pos"][floors[0]]) @ turn[:, 2]
+def _place_haze(floor: Any, rows: Array, view: View) -> Array:
+    """Stand the haze on an infinite plane, and return it as a list of parts."""
+    turn = floor["mat"]
+    height = (view.eye - floor["pos"]) @ turn[:, 2]
     radius = SKY_DISTANCE * view.far
     rows["world_from_mesh"][-1, :, :3] = turn * (radius, radius, height)
     rows["world_from_mesh"][-1, :, 3] = view.eye - height * turn[:, 2]
@@ -177,7 +228,7 @@ def _lights(scene: mujoco.MjvScene) -> Array:
         direction = light.dir / (math.hypot(*light.dir.tolist()) or 1)
         colors = (light.ambient, light.diffuse, light.specular)
         cone = (light.attenuation, math.radians(light.cutoff), light.exponent)
-        rows.append((light.pos, direction, *colors, *cone, is_directional, light.castshadow))
+        rows.append((light.pos, direction, *colors, *cone, is_directional, light.castshadow, light.headlight))
     return np.array(rows, dtype=LIGHT)
 
 

@@ -63,4 +63,4 @@ def read_geoms(scene: mujoco.MjvScene) -> Array:
     count = min(scene.ngeom, scene.maxgeom)
     if count <= 0:
         return np.zeros(0, dtype=row)
-    return _memory(scene, -size_offset, count * row.itemsize).copy().view(row)
+    return np.frombuffer(bytearray(_memory(scene, -size_offset, count * row.itemsize)), dtype=row)

@@ -1,7 +1,7 @@
 """Converts the geoms of an `MjvScene` to the parts that are drawn, with their meshes and materials."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
 from itertools import count
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from simstrata.dropin import meshes
 from simstrata.geometry.poses import Array
 from simstrata.render.classic import shapes
+from simstrata.render.classic.draw_list import copy_rows
 from simstrata.render.classic.layout import BACK, BOTH, FRONT, PART
 from simstrata.render.classic.store import Store, StoredMesh
 from simstrata.render.classic.views import View
@@ -57,6 +58,10 @@ class Parts:
     heights: Array
     """How far each part lies along its geom's z axis."""
     deforms: Array
+    planes: Array
+    """The indices of the planes."""
+    roles: dict[Hashable, Any] = field(default_factory=dict)
+    """What `draw_list` has worked out from these parts, by what else it depends on."""
 
 
 class PartReader:
@@ -72,7 +77,7 @@ class PartReader:
     def read(self, scene: mujoco.MjvScene, geoms: Array, view: View) -> Parts:
         """Return the parts of these geoms: the last call's, if only poses have changed."""
         model = self._model
-        unposed = geoms.view(np.uint8).copy().view(geoms.dtype)
+        unposed = copy_rows(geoms)
         unposed["pos"] = 0
         unposed["mat"] = 0
         materials = (model.mat_texid, model.mat_texrepeat, model.mat_texuniform, model.vis.rgba.haze)
@@ -99,13 +104,13 @@ class PartReader:
         rows = np.zeros(len(owners) + 2, dtype=PART)
         rows["levels"] = -1
         stored += self._describe_sky(rows[-2], rows[-1])
-        for field, values in zip(StoredMesh._fields, zip(*stored, strict=True), strict=True):
-            rows[field] = values
+        for name, values in zip(StoredMesh._fields, zip(*stored, strict=True), strict=True):
+            rows[name] = values
         rows["first_id"] = (1 + np.cumsum(rows["packet_count"]) - rows["packet_count"]) * LANES
 
         drawn = rows[:-2]
-        for field in ("rgba", "emission", "specular"):
-            drawn[field] = own[field]
+        for name in ("rgba", "emission", "specular"):
+            drawn[name] = own[name]
         drawn["shininess"] = np.clip(own["shininess"] * 128, 0, 128)
         drawn["is_unlit"] = (kinds == "line") | (kinds == "linebox")
         drawn["faces"] = np.where(drawn["is_unlit"] | (kinds == "triangle"), BOTH, FRONT)
@@ -119,7 +124,9 @@ class PartReader:
         radii = scales[:, :2].mean(1)
         heights = sides * (scales[:, 2] - radii)
         scales[:, 2] = np.where(sides, radii, scales[:, 2])
-        return Parts(rows, owners, kinds, scales, heights, np.isin(kinds, DEFORMING))
+        return Parts(
+            rows, owners, kinds, scales, heights, np.isin(kinds, DEFORMING), np.flatnonzero(is_plane)
+        )
 
     def _primitive(self, name: str) -> StoredMesh:
         return self.store.mesh(name, lambda: _PRIMITIVES[name](self._model.vis.quality))

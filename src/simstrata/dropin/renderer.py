@@ -1,21 +1,31 @@
 """The stand-in for `mujoco.Renderer`."""
 
-from typing import Literal, Self
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, Self
 
 import mujoco
 import numpy as np
 
 from simstrata.dropin.draw_lists import FLAGS, draw_list, posed, view_of
 from simstrata.dropin.geom_table import read_geoms
+from simstrata.dropin.layers import Layers
+from simstrata.dropin.outline import Outline
 from simstrata.dropin.parts import PartReader, Parts
 from simstrata.geometry.poses import Array
+from simstrata.render.classic.draw_list import DrawList
 from simstrata.render.classic.fragments import unpack
 from simstrata.render.classic.layout import COORDINATE_BITS
 from simstrata.render.classic.painter import Painter
 from simstrata.render.classic.views import View
 from simstrata.render.cpu.lanes import LANES
-from simstrata.utils.errors import InputError
+from simstrata.render.frames import COLOR_LAYERS, ROLE_LAYERS
+from simstrata.scene import Role, Scene
+from simstrata.utils.errors import InputError, unknown_name_error
 
+if TYPE_CHECKING:
+    from simstrata.dropin.own_look import OwnLook
+
+LOOKS = ("mujoco", "simstrata")
 MAX_SIDE = 1 << (COORDINATE_BITS - 1)
 
 
@@ -28,6 +38,10 @@ class Renderer:
         width: The image's width in pixels.
         max_geom: The most geoms that the scene can hold.
         font_scale: Not used, since no text is drawn.
+        look: "mujoco" for the colours of MuJoCo's classic renderer, or "simstrata" for those of a collected
+            run, with soft shadows and ambient occlusion. Depth and segmentation are the same in both.
+        entities: For `layers`, the bodies of each entity that you define, by its name, as for `Recorder`.
+        roles: For `layers`, the roles of entities or bodies whose inferred role you override.
 
     Raises:
         InputError: If the image is larger than the model's `offwidth` or `offheight`. It is a `ValueError`.
@@ -40,6 +54,10 @@ class Renderer:
         width: int = 320,
         max_geom: int = 10000,
         font_scale: mujoco.mjtFontScale = mujoco.mjtFontScale.mjFONTSCALE_150,
+        *,
+        look: Literal["mujoco", "simstrata"] = "mujoco",
+        entities: Mapping[str, Sequence[str]] | None = None,
+        roles: Mapping[str, Role] | None = None,
     ) -> None:
         if not isinstance(model, mujoco.MjModel):
             raise TypeError(f"The model must be a mujoco.MjModel, not {type(model).__name__}.")
@@ -53,7 +71,12 @@ class Renderer:
                     f"Image {name} {side} > framebuffer {name} {limit}. Set model.vis.global_.off{name}, or "
                     f'add <visual><global off{name}="{side}"/></visual> to the model.'
                 )
+        if look not in LOOKS:
+            raise unknown_name_error("look", look, LOOKS)
         self._model = model
+        self._look = look
+        self._own_look: OwnLook | None = None
+        self._outline = Outline(model, entities or {}, roles or {}) if entities or roles else None
         self._height = int(height)
         self._width = int(width)
         self._scene = mujoco.MjvScene(model, maxgeom=max_geom)
@@ -69,8 +92,12 @@ class Renderer:
 
     @property
     def scene(self) -> mujoco.MjvScene:
-        """What `render` draws. Set its `flags`, or add geoms to it after `update_scene`."""
+        """What `render` draws. Set its `flags`, or add geoms to it after `update_scene`, or replace it."""
         return self._scene
+
+    @scene.setter
+    def scene(self, scene: mujoco.MjvScene) -> None:
+        self._scene = scene
 
     @property
     def height(self) -> int:
@@ -144,9 +171,8 @@ class Renderer:
             )
         geoms, parts, view = self._read_scene()
         if self._mode == "color" and not self._scene.flags[FLAGS["segment"]]:
-            image = np.empty(shape, dtype=np.uint8)
             drawn = draw_list(self._model, self._scene, geoms, parts, view)
-            unpack(painter.colors(self._reader.store, drawn), image)
+            image = self._colors(geoms, parts, drawn, ["composite"])["composite"]
         else:
             image = self._labels(painter, geoms, parts, view)
         if out is None:
@@ -154,9 +180,25 @@ class Renderer:
         np.copyto(out, image, casting="unsafe")
         return out
 
+    def layers(self) -> Layers:
+        """Draw every layer of the scene.
+
+        Returns:
+            The colour of the whole scene and of each role alone, masks, depths and normals.
+        """
+        painter = self._open_painter()
+        geoms, parts, view = self._read_scene()
+        drawn = draw_list(self._model, self._scene, geoms, parts, view)
+        colors = self._colors(geoms, parts, drawn, COLOR_LAYERS)
+        outline, links = self._links(geoms, parts)
+        labelled = np.flatnonzero(geoms["segid"][parts.geoms] >= 0)
+        return Layers(outline, colors, painter, self._reader.store, drawn, links, labelled)
+
     def reload_assets(self) -> None:
         """Read the model's textures, meshes and height fields again, after you have changed their data."""
         self._reader = PartReader(self._model)
+        self._own_look = None
+        self._painter = self._painter and Painter(self._height, self._width)
 
     def close(self) -> None:
         """Free the renderer's memory."""
@@ -196,6 +238,32 @@ class Renderer:
         view = view_of(self._scene, self._height, self._width)
         geoms = read_geoms(self._scene)
         return geoms, self._reader.read(self._scene, geoms, view), view
+
+    def _links(self, geoms: Array, parts: Parts) -> tuple[Scene, Array]:
+        """Return the model's entities and links, and each part's link id."""
+        self._outline = self._outline or Outline(self._model, {}, {})
+        return self._outline.scene, self._outline.links_of(geoms)[parts.geoms]
+
+    def _roles(self, geoms: Array, parts: Parts) -> list[Role]:
+        outline, links = self._links(geoms, parts)
+        return [outline.entities[entity - 1].role for entity in outline.link_entities()[links].tolist()]
+
+    def _colors(self, geoms: Array, parts: Parts, drawn: DrawList, layers: Sequence[str]) -> dict[str, Array]:
+        if self._look == "simstrata":
+            from simstrata.dropin.own_look import OwnLook  # Its libraries are slow to load.
+
+            self._own_look = self._own_look or OwnLook(self._reader, self._height, self._width)
+            return self._own_look.colors(parts, drawn, self._roles(geoms, parts), layers)
+        lists = {"composite": drawn}
+        if len(layers) > 1:
+            roles = np.array(
+                [*self._roles(geoms, parts), "background", "background"]
+            )  # With the sky and haze.
+            lists |= {layer: drawn.only(roles == role) for role, layer in ROLE_LAYERS.items()}
+        images = {layer: np.empty((self._height, self._width, 3), dtype=np.uint8) for layer in lists}
+        for layer, image in images.items():
+            unpack(self._open_painter().colors(self._reader.store, lists[layer]), image)
+        return images
 
     def _labels(self, painter: Painter, geoms: Array, parts: Parts, view: View) -> Array:
         rows = posed(self._scene, geoms, parts, view)

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from pydantic import BeforeValidator, Field, ValidationError
 
 from simstrata.assets.mjcf.geoms import visible_groups
+from simstrata.dropin.entities import actuated_bodies, infer_identities, moving_bodies
 from simstrata.engines.mujoco_contacts import ContactLog
 from simstrata.engines.rows import RowBuilder
 from simstrata.episodes.recording import Recording, RecordingBuilder, StepContacts
@@ -21,7 +22,6 @@ from simstrata.scene import ROLES, Camera, Role
 from simstrata.scene.base import Record
 from simstrata.scene.scene import Column, Robot
 from simstrata.utils.errors import InputError, Notice, format_validation_error
-from simstrata.world.mujoco_entities import actuated_bodies, infer_identities, moving_bodies
 from simstrata.world.mujoco_scene import SceneMapping, scene_from_mujoco
 
 FREE_CAMERA = "free"

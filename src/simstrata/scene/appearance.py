@@ -4,12 +4,12 @@ import hashlib
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat
 
-from simstrata.geometry.poses import Array, Vector
+from simstrata.geometry.poses import Array, Vector, as_vector
 from simstrata.scene.base import Record, by_digest
 
 UnitInterval = Annotated[float, Field(ge=0, le=1)]
@@ -205,3 +205,14 @@ class Environment(Record):
     """Ambient light on surfaces that face down, in linear RGB."""
     sky: StoredTexture | None = None
     """The skybox: a cube map, sampled at the world direction (x, z, -y). None is black."""
+
+    @classmethod
+    def from_ambient(cls, ambient: Array, sky: Texture | None) -> Self:
+        """Create one from an even ambient colour, made stronger from above so that unlit shapes show form."""
+        up = as_vector(ambient * (1.25, 1.28, 1.35))
+        return cls(ambient_up=up, ambient_down=as_vector(ambient * (0.7, 0.62, 0.52)), sky=sky)
+
+
+def roughness_of(shininess: float) -> float:
+    """Convert MuJoCo's Phong shininess to the roughness with an equally wide highlight."""
+    return round(float((2 / (128 * max(shininess, 0) + 2)) ** 0.25), 4)

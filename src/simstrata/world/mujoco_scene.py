@@ -11,17 +11,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from simstrata.assets.mjcf.geoms import GeomReader, collision_mask, site_shape
+from simstrata.dropin.entities import (
+    EntityIdentity,
+    body_name,
+    entity_parts,
+    entity_role,
+    link_name,
+    moving_bodies,
+    own_name,
+)
 from simstrata.geometry.pinhole import focal_length
 from simstrata.geometry.poses import IDENTITY, Array, as_pose, as_vector
 from simstrata.scene import Camera, Entity, Environment, Joint, Light, Link, Role, Scene
 from simstrata.utils.errors import InputError
-from simstrata.world.mujoco_entities import (
-    EntityIdentity,
-    actuated_bodies,
-    body_name,
-    entity_parts,
-    moving_bodies,
-)
 
 TRACKERS = "trackers"
 """The entity whose links carry the cameras and lights that track a body."""
@@ -94,16 +96,14 @@ def scene_from_mujoco(
     if model.nflex or model.nskin:
         raise InputError("The model has flexes or skins. Only rigid bodies can be recorded and drawn.")
     table = _LinkTable(model, data)
-    actuated = actuated_bodies(model)
     sites = [
         site
         for site in range(model.nsite)
         if model.site_group[site] in site_groups and site_shape(model, site, "") is not None
     ]
-    for identity, bodies, geoms in entity_parts(model, identities, skipped):
-        is_robot = actuated.intersection(bodies)
-        guess: Role = "robot" if is_robot else "object" if table.moving[bodies].any() else "background"
-        name = table.add_entity(str(identity.name), identity.role or guess, identity.category)
+    for parts in entity_parts(model, identities, skipped):
+        identity, bodies, geoms = parts
+        name = table.add_entity(str(identity.name), entity_role(model, parts), identity.category)
         for body in bodies:
             table.add_body(name, body)
         for geom in geoms:
@@ -190,9 +190,7 @@ class _LinkTable:
         self.carried[element] = self._add(entity, name, body, fields)
 
     def _add(self, entity: str, own: str, body: int, fields: Mapping[str, object]) -> Link:
-        name = f"{entity}/{_own_name(own, entity)}"
-        while name in self._names:
-            name += "_"
+        name = link_name(entity, own, self._names)
         self._names.add(name)
         self.bodies.append(body)
         self.links.append(
@@ -207,14 +205,10 @@ def _free_name(name: str, entities: Collection[Entity]) -> str:
     return name
 
 
-def _own_name(name: str, entity: str) -> str:
-    return name.removeprefix(f"{entity}/").replace("/", "_") or entity
-
-
 def _joint(model: mujoco.MjModel, joint: int, link: str) -> Joint:
     entity = link.partition("/")[0]
     return Joint(
-        name=f"{entity}/{_own_name(model.joint(joint).name or f'joint_{joint}', entity)}",
+        name=f"{entity}/{own_name(model.joint(joint).name or f'joint_{joint}', entity)}",
         kind="hinge" if model.jnt_type[joint] == mujoco.mjtJoint.mjJNT_HINGE else "slide",
         link=link,
         limits=tuple(model.jnt_range[joint]) if model.jnt_limited[joint] else None,
@@ -305,14 +299,10 @@ def _lights(model: mujoco.MjModel, data: mujoco.MjData, table: _LinkTable) -> It
 
 
 def _environment(model: mujoco.MjModel, reader: GeomReader) -> Environment:
-    """Convert the sky and ambient light. Ambient is made stronger from above, so unlit shapes show form."""
+    """Convert the sky and ambient light."""
     headlight = model.vis.headlight
     ambient = (
         model.light_ambient[model.light_active.astype(bool)].sum(0) + headlight.active * headlight.ambient
     )
     skies = np.flatnonzero(model.tex_type == int(mujoco.mjtTexture.mjTEXTURE_SKYBOX))
-    return Environment(
-        ambient_up=as_vector(ambient * (1.25, 1.28, 1.35)),
-        ambient_down=as_vector(ambient * (0.7, 0.62, 0.52)),
-        sky=reader.texture(int(skies[0])) if len(skies) else None,
-    )
+    return Environment.from_ambient(ambient, reader.texture(int(skies[0])) if len(skies) else None)

@@ -17,6 +17,7 @@ from simstrata.assets.mobile.loader import CHASE, MobileModel
 from simstrata.assets.mobile.robot_file import SENSOR_FROM_CAMERA
 from simstrata.assets.objects.model import ObjectModel
 from simstrata.assets.objects.physics import add_object_physics
+from simstrata.dropin.entities import EntityIdentity
 from simstrata.geometry.poses import IDENTITY, Pose, upright
 from simstrata.scene import ROLES, Camera, Role, Shape, Texture
 from simstrata.scene.sensors import Sensor
@@ -24,7 +25,6 @@ from simstrata.utils.errors import InputError, format_validation_error, unknown_
 from simstrata.world.compiled import CompiledWorld, Mechanism
 from simstrata.world.mobile import Mobile
 from simstrata.world.mobile_mechanisms import ChaseCamera, GaitController
-from simstrata.world.mujoco_entities import EntityIdentity
 from simstrata.world.mujoco_scene import scene_from_mujoco
 from simstrata.world.robots import Arm, PlacedRobot
 from simstrata.world.sites.placed_site import PlacedSite

@@ -12,6 +12,7 @@ from simstrata.assets.mjcf.extras import PREFIX, unpack_extras
 from simstrata.geometry.mesh import Mesh
 from simstrata.geometry.poses import Array
 from simstrata.scene import Material, Texture, TextureMap
+from simstrata.scene.appearance import roughness_of
 from simstrata.utils.errors import InputError
 
 DEFAULT_RGBA = np.array([0.5, 0.5, 0.5, 1.0], dtype=np.float32)
@@ -47,10 +48,10 @@ class MaterialReader:
         fields: dict[str, Any] = {"color": color, "opacity": min(max(alpha, 0), 1)}
         blended = {"alpha_mode": "blend"} if alpha < 1 else {}
         if index < 0:
-            return Material.model_validate(fields | blended | {"roughness": _roughness(0.5)}), mesh
+            return Material.model_validate(fields | blended | {"roughness": roughness_of(0.5)}), mesh
         roughness = model.mat_roughness[index]
         surface = {
-            "roughness": roughness if roughness >= 0 else _roughness(model.mat_shininess[index]),
+            "roughness": roughness if roughness >= 0 else roughness_of(model.mat_shininess[index]),
             "specular": model.mat_specular[index],
             "metallic": model.mat_metallic[index],
         }
@@ -138,8 +139,3 @@ class MaterialReader:
 def _rounded(values: Array) -> tuple[float, ...]:
     """Round float32 values to 7 significant digits, dropping the noise that conversion to float64 adds."""
     return tuple(float(f"{value:.7g}") for value in values)
-
-
-def _roughness(shininess: float) -> float:
-    """Convert MuJoCo's Phong shininess to the roughness with an equally wide highlight."""
-    return round(float((2 / (128 * max(shininess, 0) + 2)) ** 0.25), 4)

@@ -80,19 +80,28 @@ def _same(a: Ints, b: Ints) -> Ints:
     return select(a == b, 1, 0)
 
 
+@inline
+def _is_marked(tiles: Array, samples: int, row: int, column: int) -> bool:
+    """Return whether a block of pixels lies in a marked tile."""
+    return bool(tiles[np.uint64(row), np.uint64(column * samples >> 2)])
+
+
 @kernel
 def list_fragments(
-    ids: Array, samples: int, rect: Array, blocks: Array, others: Array, seen: Array
+    ids: Array, samples: int, tiles: Array, blocks: Array, others: Array, seen: Array, sums: Array
 ) -> tuple[int, int]:
-    """List the fragments in `rect` as ids and places, (2, n), and mark their ids in `seen`.
+    """List the fragments of the marked `tiles` as ids and places, (2, n), and mark their ids in `seen`.
 
-    `blocks` gets the first sample's, in whole blocks, and `others` the rest. Return both lengths.
+    `blocks` gets the first sample's, in whole blocks, and `others` the rest. Return both lengths. Blocks
+    that are not listed are emptied in `sums`.
     """
     stride = ids.shape[1]
     block_end = 0
     end = 0
-    for y in range(rect[1] & -SQUARE, rect[3] + 1, SQUARE):
-        for x in range(rect[0] & -SQUARE, rect[2] + 1, SQUARE):
+    for y in range(0, len(ids), SQUARE):
+        for x in range(0, sums.shape[1] * SQUARE, SQUARE):
+            if not _is_marked(tiles, samples, y // SQUARE, x // SQUARE):
+                continue
             at = y * stride + x * samples
             places = ((ramp(0) & 3) + x) | (((ramp(0) >> 2) + y) << COORDINATE_BITS)
             count = splat(1)
@@ -119,6 +128,9 @@ def list_fragments(
                     end = _append(others, end, fourth, places | (1 << _COUNT_SHIFT), new, seen)
             shown = bits(first > 0)
             if not shown:
+                _store_block(
+                    sums, (y * sums.shape[1] + x) * LANES, (splat(0.0), splat(0.0), splat(0.0)), splat(0.0)
+                )
                 continue
             some = lane(first, first_bit(shown))
             store(blocks, block_end, select(first > 0, first, some))
@@ -137,7 +149,7 @@ def list_fragments(
 
 @inline
 def _plane(planes: Array, index: int, starts: Ints, shared: int) -> Any:
-    return four_at(planes, index * 4 * LANES, starts, shared)
+    return four_at(planes, 4 * index, starts, shared)
 
 
 @inline
@@ -157,7 +169,7 @@ def _texture(
     u = p[0] - floor(p[0])
     v = p[1] - floor(p[1])
     face = splat(0)
-    is_cube = t[3] > 0.0
+    is_cube = (t[3] > 0.0) & (first >= 0.0)
     if bits(is_cube):
         side, cube_u, cube_v, u_gradient, v_gradient = cube_coordinates(p)
         face = select(is_cube, side, 0)
@@ -167,14 +179,13 @@ def _texture(
         down = choose(is_cube, (dot(u_gradient, down), dot(v_gradient, down), u), down)
     u = clamp(u, 0.0, 1.0)
     v = clamp(v, 0.0, 1.0)
+    last = select(first >= 0.0, s[3], 0.0)  # An untextured lane's planes hold anything.
     first = maximum(first, 0.0)
     row = to_int(first) << 2
     _, width, height, _ = four_at(levels, 0, row, shared_index(row))
     across = (across[0] * width, across[1] * height, splat(0.0))
     down = (down[0] * width, down[1] * height, splat(0.0))
-    detail = clamp(
-        0.5 * log2(maximum(dot(across, across), dot(down, down))) + first, first, maximum(s[3], 0.0)
-    )
+    detail = clamp(0.5 * log2(maximum(dot(across, across), dot(down, down))) + first, first, last)
     level = to_int(detail)
     coarser = detail - to_float(level)
     weight = 1.0 - coarser
@@ -312,21 +323,51 @@ def shade(
 
 
 @kernel
-def blend(layer: Array, rect: Array, is_additive: bool, image: Array) -> None:
-    """Blend a layer over an image within `rect`."""
-    for row in range(rect[1] // SQUARE, rect[3] // SQUARE + 1):
-        for column in range(rect[0] // SQUARE, rect[2] // SQUARE + 1):
-            at = (row * image.shape[1] + column) * _BLOCK
-            kept = splat(1.0) if is_additive else 1.0 - load(layer, at + 3 * LANES)
-            for channel in range(at, at + 3 * LANES, LANES):
-                store(image, channel, minimum(load(image, channel) * kept + load(layer, channel), 1.0))
+def restore(tiles: Array, source: Array, target: Array) -> None:
+    """Copy the samples of the marked tiles between arrays (2, height, width × samples)."""
+    _, height, width = source.shape
+    for y in range(0, height, SQUARE):
+        for x in range(0, width, LANES):
+            if tiles[y >> 2, x >> 4]:
+                for row in range(y, y + SQUARE):
+                    for at in (row * width + x, (height + row) * width + x):
+                        store(target, at, load(source, at))
 
 
 @kernel
-def pack(image: Array, packed: Array) -> None:
-    """Convert blocks of colours to rows of int32, whose bytes are red, green, blue and 0."""
+def take_layer(tiles: Array, layer: Array, opaque: Array, ids: Array) -> None:
+    """Move the ids of a layer's marked tiles to `ids`, except where `opaque` is closer, and empty the layer.
+
+    `layer` and `opaque` hold closeness, whose bits sort as integers do, and ids.
+    """
+    _, height, width = layer.shape
+    for y in range(0, height, SQUARE):
+        for x in range(0, width, LANES):
+            if tiles[y >> 2, x >> 4]:
+                for at in range(y * width + x, (y + SQUARE) * width, width):
+                    own = load(layer, height * width + at)
+                    store(ids, at, select(load(layer, at) >= load(opaque, at), own, 0))
+                    store(layer, at, splat(0))
+                    store(layer, height * width + at, splat(0))
+
+
+@kernel
+def blend(blocks: Array, layer: Array, is_additive: bool, image: Array) -> None:
+    """Blend a layer, (n, 4, 16), over the blocks of an image that have these flat indices."""
+    for k in range(len(blocks)):
+        kept = splat(1.0) if is_additive else 1.0 - load(layer, k * _BLOCK + 3 * LANES)
+        for channel in range(0, 3 * LANES, LANES):
+            at = blocks[k] * _BLOCK + channel
+            store(image, at, minimum(load(image, at) * kept + load(layer, k * _BLOCK + channel), 1.0))
+
+
+@kernel
+def pack(image: Array, tiles: Array, samples: int, packed: Array) -> None:
+    """Convert the marked tiles' colours to rows of int32, whose bytes are red, green, blue and 0."""
     for row in range(image.shape[0]):
         for column in range(image.shape[1]):
+            if not _is_marked(tiles, samples, row, column):
+                continue
             word = splat(0)
             for channel in range(3):
                 value = load(image, (row * image.shape[1] + column) * _BLOCK + channel * LANES)
@@ -346,36 +387,43 @@ def unpack(packed: Array, rgb: Array) -> None:
 
 @kernel
 def open_mirror(
-    ids: Array, samples: int, low: int, high: int, far: float, closeness: Array, rect: Array
+    ids: Array,
+    samples: int,
+    tiles: Array,
+    low: int,
+    high: int,
+    far: float,
+    closeness: Array,
+    opened: Array,
+    rect: Array,
 ) -> None:
-    """Let only the pixels be drawn that show an id from `low` up to `high`, and set `rect` to their bounds.
+    """Let only those pixels of the marked `tiles` be drawn that show an id from `low` up to `high`.
 
-    `closeness` has one sample a pixel, and becomes `far` there and infinite elsewhere.
+    `closeness` has one sample a pixel, and becomes `far` there and infinite elsewhere. Their tiles are marked
+    in `opened`, and `rect` is widened to hold them.
     """
     height, width = closeness.shape
-    left = width
-    top = height
-    right = -1
-    bottom = -1
     for y in range(height):
         for x in range(0, width, LANES):
             at = (y * width + x) * samples
-            shown = _within(load(ids, at), low, high)
-            if samples > 1:
+            is_marked = False
+            for column in range(x >> 2, (x + LANES) >> 2):
+                is_marked |= _is_marked(tiles, samples, y >> 2, column)
+            shown = splat(0)
+            if is_marked:
+                shown = _within(load(ids, at), low, high)
+            if is_marked and samples > 1:
                 b = _within(load(ids, at + LANES), low, high)
                 c = _within(load(ids, at + 2 * LANES), low, high)
                 d = _within(load(ids, at + 3 * LANES), low, high)
                 shown = _either(_either(shown, b), _either(c, d))
             store(closeness, y * width + x, select(shown > 0, far, np.inf))
             if bits(shown > 0):
-                left = min(left, x)
-                top = min(top, y)
-                right = max(right, x + LANES - 1)
-                bottom = y
-    rect[0] = left
-    rect[1] = top
-    rect[2] = right
-    rect[3] = bottom
+                opened[y >> 2, x >> 4] = True
+                rect[0] = min(rect[0], x)
+                rect[1] = min(rect[1], y)
+                rect[2] = max(rect[2], x + LANES - 1)
+                rect[3] = y
 
 
 @inline

@@ -23,6 +23,7 @@ PART = np.dtype(
         ("bounds", "f4", (2, 3)),
         ("first_packet", "i4"),
         ("packet_count", "i4"),
+        ("version", "i4"),  # Changes when other triangles take the mesh's place.
         ("first_id", "i4"),  # A sample's id is this plus its triangle. It is a multiple of 16, and not 0.
         ("faces", "i4"),  # Which faces are drawn: FRONT, BOTH or BACK.
         ("rgba", "f4", (4,)),
@@ -36,9 +37,8 @@ PART = np.dtype(
         ("is_mirror", "?"),  # Whether its faces towards +z show the reflection.
         ("fades", "?"),  # Whether a corner's u multiplies its alpha.
     ],
-    align=True,
 )
-"""One mesh as it is drawn: its pose and its material."""
+"""One mesh as it is drawn: its pose and its material. It has no padding, so its bytes can be compared."""
 
 PLACED = np.dtype([("clip_from_mesh", "f4", (4, 4)), ("rect", "i4", (4,)), ("closest", "f4")], align=True)
 """A part in one view. `rect` is the left, top, right and bottom of the pixels that it may cover."""
@@ -55,8 +55,8 @@ LIGHT = np.dtype(
         ("exponent", "f4"),
         ("is_directional", "?"),
         ("casts_shadow", "?"),
+        ("is_headlight", "?"),
     ],
-    align=True,
 )
 
 SHADOW = np.dtype(

@@ -35,11 +35,13 @@ from simstrata.render.cpu.lanes import (
     get,
     load,
     maximum,
+    prefetch,
     ramp,
     select,
     splat,
     sqrt,
     store,
+    store_square,
     to_float,
     to_int,
     zip_first,
@@ -110,8 +112,10 @@ def _centred(clip: Array, corner: int, x: Floats, y: Floats) -> Triple:
 
 
 @inline
-def _store_planes(clip: Array, values: Array, constants: Array, start: int, planes: Array) -> None:
-    """Fit the planes through the corners' `values`, and store each as sixteen rows of four numbers."""
+def _store_planes(
+    clip: Array, values: Array, constants: Array, start: int, count: int, planes: Array
+) -> None:
+    """Fit `count` planes through the corners' `values`, and store them triangle by triangle."""
     x = clamp(load(clip, 0) / load(clip, 2 * LANES), -4096.0, 8192.0)
     y = clamp(load(clip, LANES) / load(clip, 2 * LANES), -4096.0, 8192.0)
     store(constants, REFERENCE_X * LANES, x)
@@ -126,16 +130,18 @@ def _store_planes(clip: Array, values: Array, constants: Array, start: int, plan
     of_c = scaled(cross(a, b), per_volume)
     total = add_scaled(add_scaled(of_a, of_b, splat(1.0)), of_c, splat(1.0))
     total = (total[0], total[1], select(volume != 0.0, total[2], 1.0 / a[2]))
-    for index in range(len(values)):
+    for index in range(count):
         first = load(values, 3 * index * LANES)
         plane = add_scaled(scaled(total, first), of_b, load(values, (3 * index + 1) * LANES) - first)
         plane = add_scaled(plane, of_c, load(values, (3 * index + 2) * LANES) - first)
         spare = load(constants, index * LANES)
-        at = start + index * 4 * LANES
-        store(planes, at, zip_first(zip_first(plane[0], plane[2]), zip_first(plane[1], spare)))
-        store(planes, at + LANES, zip_second(zip_first(plane[0], plane[2]), zip_first(plane[1], spare)))
-        store(planes, at + 2 * LANES, zip_first(zip_second(plane[0], plane[2]), zip_second(plane[1], spare)))
-        store(planes, at + 3 * LANES, zip_second(zip_second(plane[0], plane[2]), zip_second(plane[1], spare)))
+        at = start + 4 * index
+        low = (zip_first(plane[0], plane[2]), zip_first(plane[1], spare))
+        high = (zip_second(plane[0], plane[2]), zip_second(plane[1], spare))
+        store_square(planes, at, 4 * count, zip_first(low[0], low[1]))
+        store_square(planes, at + 16 * count, 4 * count, zip_second(low[0], low[1]))
+        store_square(planes, at + 32 * count, 4 * count, zip_first(high[0], high[1]))
+        store_square(planes, at + 48 * count, 4 * count, zip_second(high[0], high[1]))
 
 
 @kernel
@@ -146,6 +152,7 @@ def light_triangles(
     corners: Array,
     lights: Array,
     eye: Array,
+    wanted: int,
     seen: Array,
     starts: Array,
     planes: Array,
@@ -157,22 +164,24 @@ def light_triangles(
     """Write the planes of each triangle whose id is marked in `seen`, and clear the marks.
 
     `starts` gets each such id's offset in `planes`. The last four arrays are scratch space. `values`,
-    (planes, 3, 16), has room for the `SHADOWED` planes if the lights' shadows are wanted.
+    has a row (3, 16) for each of the `wanted` planes, and at least `SHADOWED` rows.
     """
     start = 0
     for index in chosen:
         part = parts[index]
         if placed[index].rect[0] > placed[index].rect[2]:
             continue
+        plane_count = TEXTURE if wanted == CLOSENESS and part.levels[0] < 0 else wanted
         count = 0
         for first in range(0, part.packet_count * LANES, LANES):
             waiting = bits(load(seen, part.first_id + first) > 0)
-            store(seen, part.first_id + first, splat(0))
+            if waiting:
+                store(seen, part.first_id + first, splat(0))
             while waiting:
                 triangle = first + first_bit(waiting)
                 waiting &= waiting - 1
                 listed[count] = triangle
-                starts[part.first_id + triangle] = start + (count >> 4) * len(values) * 64 + (count & 15) * 4
+                starts[part.first_id + triangle] = start + count * plane_count * 4
                 count += 1
         world = part.world_from_mesh
         m = placed[index].clip_from_mesh
@@ -187,12 +196,17 @@ def light_triangles(
         store(constants, IS_CUBE * LANES, splat(np.float32(part.is_cube)))
         for first in range(0, count, LANES):
             rows = select(ramp(first) < count, load(listed, first), 0) * (3 * CORNER_SIZE)
+            for k in range(first + LANES, min(first + 2 * LANES, count)):
+                ahead = (part.first_packet * LANES + listed[k]) * 3 * CORNER_SIZE
+                prefetch(corners, ahead)
+                prefetch(corners, ahead + 3 * CORNER_SIZE - 1)
             for corner in range(3):
                 at = (part.first_packet * 3 * LANES + corner) * CORNER_SIZE
                 x, y, z, nx = gather4(corners, at, rows)
                 ny, nz, u, v = gather4(corners, at + 4, rows)
                 for i in range(3):
                     store(clip, (3 * corner + i) * LANES, _affine(m, 4 * i, (x, y, z)))
+                for i in range(3 * (part.levels[0] >= 0)):
                     mapping = part.mapping[i]
                     mapped = dot((x, y, z), splat3(mapping)) + u * mapping[3] + v * mapping[4] + mapping[5]
                     store(values, (3 * (TEXTURE + i) + corner) * LANES, mapped)
@@ -217,5 +231,5 @@ def light_triangles(
                     else:
                         total = add_scaled(total, added, splat(1.0))
                 _store_color(values, COLOR, corner, total)
-            _store_planes(clip, values, constants, start, planes)
-            start += len(values) * 4 * LANES
+            _store_planes(clip, values, constants, start, plane_count, planes)
+            start += plane_count * 4 * LANES

@@ -1,7 +1,9 @@
 """Multisample rasterisation, into buffers (height, width × samples) of closeness and triangle ids.
 
 Sixteen neighbouring samples of a pixel row are tested at once. `pattern` (2, 16) holds their offsets from the
-first one's pixel. As in OpenGL, the later of two equally close triangles wins.
+first one's pixel. The higher id wins between two equally close triangles.
+
+`touched` has a byte for each tile: four rows of sixteen samples. It is set where a triangle is drawn.
 """
 
 import math
@@ -30,9 +32,10 @@ from simstrata.render.cpu.lanes import (
     ramp,
     select,
     splat,
+    sqrt,
     store,
 )
-from simstrata.render.cpu.vectors import Triple, clamp
+from simstrata.render.cpu.vectors import Triple, add_scaled, clamp, cross, dot, scaled, splat3
 
 SLACK = 1 / 8192
 """Triangle growth in pixels, so that rounding leaves no sample between two neighbours."""
@@ -41,10 +44,12 @@ SMALL = 24.0
 
 # `setup` is the scratch array for one packet. Each row holds one number for all sixteen triangles.
 _CLOSENESS = 9
-_HIGH, _LEFT, _RIGHT, _TOP, _BOTTOM = range(12, 17)
-SETUP_SIZE = 17 * LANES
+_HIGH, _LEFT, _RIGHT, _TOP, _BOTTOM, _ORIGIN_X, _ORIGIN_Y = range(12, 19)
+SETUP_SIZE = 19 * LANES
 
 Clip = tuple[Any, Any, Any, Any]
+Target = tuple[Array, Array, Array]
+"""`closeness`, `ids` and `touched`."""
 
 
 @inline
@@ -116,11 +121,16 @@ def _is_hidden(placed: Any, samples: int, closeness: Array) -> bool:
 
 
 @inline
-def _write(closeness: Array, ids: Array, at: int, inside: Mask, value: Floats, surface: int) -> None:
+def _write(target: Target, row: int, column: int, inside: Mask, value: Floats, surface: int) -> None:
+    closeness, ids, touched = target
+    at = row * closeness.shape[1] + column
     old = load(closeness, at)
     value = select(inside, value, -1.0)
     if ids.size:
-        store(ids, at, select(value >= old, surface, load(ids, at)))
+        old_ids = load(ids, at)
+        wins = (value > old) | ((value == old) & (old_ids < surface))
+        store(ids, at, select(wins, surface, old_ids))
+        touched.flat[np.uint64((row >> 2) * touched.shape[1] + (column >> 4))] |= bits(wins) != 0
     store(closeness, at, maximum(value, old))
 
 
@@ -144,27 +154,72 @@ def _plane_at(setup: Array, at: int, x: Floats, y: Floats) -> Floats:
 
 
 @inline
-def _fill_small(
-    setup: Array, k: int, surface: int, pattern: Array, samples: int, closeness: Array, ids: Array
-) -> None:
-    left = int(get(setup, _LEFT * LANES + k))
-    first = left * samples & -LANES
+def _fill_small(setup: Array, k: int, surface: int, pattern: Array, samples: int, target: Target) -> None:
+    first = int(get(setup, _LEFT * LANES + k)) * samples & -LANES
     last = int(get(setup, _RIGHT * LANES + k)) * samples
-    top = int(get(setup, _TOP * LANES + k))
     bottom = int(get(setup, _BOTTOM * LANES + k))
     per_sample = np.float32(1 / samples)
+    across = load(pattern, 0) - get(setup, _ORIGIN_X * LANES + k)
+    down = load(pattern, LANES) - get(setup, _ORIGIN_Y * LANES + k)
     column = first
-    row = top
+    row = int(get(setup, _TOP * LANES + k))
     while row <= bottom:  # One loop over both directions, since its end is hard to predict.
-        x = load(pattern, 0) + (np.float32(column) * per_sample - np.float32(left))
-        y = load(pattern, LANES) + np.float32(row - top)
+        x = across + np.float32(column) * per_sample
+        y = down + np.float32(row)
         signs = float_bits(_plane_at(setup, k, x, y)) | float_bits(_plane_at(setup, 3 * LANES + k, x, y))
         inside = (signs | float_bits(_plane_at(setup, 6 * LANES + k, x, y))) >= 0
         value = minimum(_plane_at(setup, _CLOSENESS * LANES + k, x, y), get(setup, _HIGH * LANES + k))
-        _write(closeness, ids, row * closeness.shape[1] + column, inside, value, surface)
+        _write(target, row, column, inside, value, surface)
         ends = column + LANES > last
         row += ends
         column = first if ends else column + LANES
+
+
+@inline
+def _covers_a_sample(a: Triple, b: Triple, c: Triple, pattern: Array, samples: int) -> Mask:
+    """Return which triangles, given by their edges, cover a sample of the 2×2 pixels at their origin."""
+    misses = splat(-1)
+    for sample in range(samples):
+        x = get(pattern, sample)
+        y = get(pattern, LANES + sample)
+        p = a[0] * x + (a[1] * y + a[2])
+        q = b[0] * x + (b[1] * y + b[2])
+        r = c[0] * x + (c[1] * y + c[2])
+        for _ in range(2):
+            misses &= float_bits(p) | float_bits(q) | float_bits(r)
+            misses &= float_bits(p + a[0]) | float_bits(q + b[0]) | float_bits(r + c[0])
+            p += a[1]
+            q += b[1]
+            r += c[1]
+    return misses >= 0
+
+
+@inline
+def _may_show(spheres: Array, first: int, m: Array, rect: Array, faces: int) -> Mask:
+    """Return which of sixteen packets may reach into `rect` with a triangle that faces the right way."""
+    stride = spheres.shape[1]
+    centre = (load(spheres, first), load(spheres, stride + first), load(spheres, 2 * stride + first))
+    radius = load(spheres, 3 * stride + first)
+    axis = (
+        load(spheres, 4 * stride + first),
+        load(spheres, 5 * stride + first),
+        load(spheres, 6 * stride + first),
+    )
+    p = _clip(m, centre[0], centre[1], centre[2])
+    rows = (splat3(m[0]), splat3(m[1]), splat3(m[2]))
+    shown = radius >= 0.0
+    for side in range(4):
+        sign = -1.0 if side >> 1 else 1.0
+        edge = rect[side] - sign
+        normal = add_scaled(rows[side & 1], rows[2], splat(-edge))
+        shown &= (p[side & 1] - p[2] * edge) * sign + radius * sqrt(dot(normal, normal)) >= 0.0
+    # The direction from the eye, times the determinant, which is 0 if the view is orthographic.
+    away = add_scaled(scaled(cross(rows[1], rows[2]), p[0]), cross(rows[2], rows[0]), p[1])
+    away = add_scaled(away, cross(rows[0], rows[1]), p[2])
+    margin = radius * abs(dot(cross(rows[1], rows[2]), rows[0]))
+    return shown & ~(
+        dot(axis, away) * faces > load(spheres, 7 * stride + first) * sqrt(dot(away, away)) + margin
+    )
 
 
 @inline
@@ -195,9 +250,27 @@ def _span(edge: Triple) -> Clip:
 
 
 @inline
-def _along_row(plane: Triple, pattern: Array, x: float, y: int, slack: float) -> Floats:
-    constant = plane[0] * x + plane[1] * y + plane[2] + (abs(plane[0]) + abs(plane[1])) * slack
+def _along_row(plane: Triple, pattern: Array, y: int, slack: float) -> Floats:
+    constant = plane[1] * y + plane[2] + (abs(plane[0]) + abs(plane[1])) * slack
     return load(pattern, 0) * plane[0] + (load(pattern, LANES) * plane[1] + constant)
+
+
+@inline
+def _rows_ahead(corners: tuple[Clip, Clip, Clip], near: float) -> tuple[float, float]:
+    """Return the top and bottom of the part of a triangle whose W is at least `near`."""
+    top = 1e9
+    bottom = -1e9
+    for k in range(3):
+        p = corners[k]
+        q = corners[(k + 1) % 3]
+        if p[2] >= near:
+            top = min(top, p[1] / p[2])
+            bottom = max(bottom, p[1] / p[2])
+        if (p[2] >= near) != (q[2] >= near):
+            y = (p[1] + (q[1] - p[1]) * (near - p[2]) / (q[2] - p[2])) / near
+            top = min(top, y)
+            bottom = max(bottom, y)
+    return top, bottom
 
 
 @inline
@@ -210,8 +283,7 @@ def _fill_large(
     bias: Array,
     pattern: Array,
     samples: int,
-    closeness: Array,
-    ids: Array,
+    target: Target,
 ) -> None:
     """Rasterise one triangle in clip coordinates, which need no clipping behind the camera."""
     a, b, c = corners
@@ -233,27 +305,29 @@ def _fill_large(
     q = _span(e1)
     r = _span(e2)
     step = LANES / samples
-    for y in range(int(box[1]), int(box[3]) + 1):
+    closeness = target[0]
+    slack = SLACK * (2 + closeness.shape[1] / samples / 256)
+    top, bottom = _rows_ahead(corners, 1e-6)
+    for y in range(int(min(max(box[1], top - 1), 1e9)), int(max(min(box[3], bottom + 1), -1.0)) + 1):
         start = max(box[0], p[0] * y + p[1], q[0] * y + q[1], r[0] * y + r[1])
         stop = min(box[2], p[2] * y + p[3], q[2] * y + q[3], r[2] * y + r[3])
         if not start <= stop:
             continue
-        first = math.ceil(start) * samples & -LANES
-        x = first * step / LANES
-        w0 = _along_row(e0, pattern, x, y, 2 * SLACK)
-        w1 = _along_row(e1, pattern, x, y, 2 * SLACK)
-        w2 = _along_row(e2, pattern, x, y, 2 * SLACK)
-        row_value = _along_row(plane, pattern, x, y, 0.0)
-        row_limit = _along_row(limit, pattern, x, y, 0.0)
-        dx = splat(0.0)
-        at = y * closeness.shape[1] + first
-        end = y * closeness.shape[1] + int(stop) * samples
-        while at <= end:
-            signs = float_bits(dx * e0[0] + w0) | float_bits(dx * e1[0] + w1) | float_bits(dx * e2[0] + w2)
-            value = dx * slope_x + row_value
-            _write(closeness, ids, at, (signs >= 0) & (value <= dx * limit[0] + row_limit), value, surface)
-            dx += step
-            at += LANES
+        column = math.ceil(start) * samples & -LANES
+        w0 = _along_row(e0, pattern, y, slack)
+        w1 = _along_row(e1, pattern, y, slack)
+        w2 = _along_row(e2, pattern, y, slack)
+        row_value = _along_row(plane, pattern, y, 0.0)
+        row_limit = _along_row(limit, pattern, y, 0.0)
+        x = splat(column * step / LANES)
+        while column <= int(stop) * samples:
+            signs = float_bits(x * e0[0] + w0) | float_bits(x * e1[0] + w1) | float_bits(x * e2[0] + w2)
+            value = x * slope_x + row_value
+            inside = (signs >= 0) & (value <= x * limit[0] + row_limit)
+            if bits(inside & (value >= load(closeness, y * closeness.shape[1] + column))):
+                _write(target, y, column, inside, value, surface)
+            x += step
+            column += LANES
 
 
 @kernel
@@ -262,6 +336,7 @@ def draw(
     placed: Array,
     chosen: Array,
     packets: Array,
+    spheres: Array,
     ceiling: Array,
     winding: int,
     bias: Array,
@@ -269,15 +344,17 @@ def draw(
     samples: int,
     closeness: Array,
     ids: Array,
+    touched: Array,
     setup: Array,
 ) -> None:
-    """Rasterise the chosen parts. `ids` may be empty.
+    """Rasterise the chosen parts. `ids` may be empty, and then `touched` is not set.
 
     `winding` is -1 for a mirrored view, 0 to draw all faces, and otherwise 1. Closeness is lowered by `bias`:
     a multiple of its slope, and a constant.
     """
     reach = 0.375 * (samples > 1) + SLACK
     phase = 0.5 * (samples > 1)  # All samples lie on a grid of lines, `samples` to a pixel.
+    target = (closeness, ids, touched)
     for index in chosen:
         part = parts[index]
         rect = placed[index].rect
@@ -285,7 +362,18 @@ def draw(
             continue
         m = placed[index].clip_from_mesh
         faces = part.faces * winding
-        for packet in range(part.packet_count):
+        group = -LANES
+        pending = 0
+        while pending or group + LANES < part.packet_count:
+            if not pending:
+                group += LANES
+                pending = bits(
+                    _may_show(spheres, part.first_packet + group, m, rect, faces)
+                    & (ramp(group) < part.packet_count)
+                )
+                continue
+            packet = group + first_bit(pending)
+            pending &= pending - 1
             at = (part.first_packet + packet) * 9 * LANES
             a = _corner(m, packets, at)
             b = _corner(m, packets, at + 3 * LANES)
@@ -303,9 +391,11 @@ def draw(
             high_x = maximum(maximum(xa, xb), xc)
             low_y = minimum(minimum(ya, yb), yc)
             high_y = maximum(maximum(ya, yb), yc)
-            left = maximum(ceil(low_x - reach), rect[0])
+            origin_x = ceil(low_x - reach)
+            origin_y = ceil(low_y - reach)
+            left = maximum(origin_x, rect[0])
             right = minimum(floor(high_x + reach), rect[2])
-            top = maximum(ceil(low_y - reach), rect[1])
+            top = maximum(origin_y, rect[1])
             bottom = minimum(floor(high_y + reach), rect[3])
             area = (xb - xa) * (yc - ya) - (xc - xa) * (yb - ya)  # Negative for a front face.
             shown = (left <= right) & (top <= bottom) & (area * faces <= 0.0) & (area != 0.0)
@@ -334,16 +424,24 @@ def draw(
             slope_x = ((cb - ca) * (yc - ya) - (cc - ca) * (yb - ya)) / area
             slope_y = ((cc - ca) * (xb - xa) - (cb - ca) * (xc - xa)) / area
             offset = maximum(abs(slope_x), abs(slope_y)) * bias[0] + bias[1]
-            xa = xa - left
-            ya = ya - top
-            xb = xb - left
-            yb = yb - top
-            xc = xc - left
-            yc = yc - top
+            xa = xa - origin_x
+            ya = ya - origin_y
+            xb = xb - origin_x
+            yb = yb - origin_y
+            xc = xc - origin_x
+            yc = yc - origin_y
             sign = select(area < 0.0, -1.0, 1.0)
-            _store_plane(setup, 0, _edge(sign, xa, ya, xb, yb))
-            _store_plane(setup, 3, _edge(sign, xb, yb, xc, yc))
-            _store_plane(setup, 6, _edge(sign, xc, yc, xa, ya))
+            first = _edge(sign, xa, ya, xb, yb)
+            second = _edge(sign, xb, yb, xc, yc)
+            third = _edge(sign, xc, yc, xa, ya)
+            tiny = small & (maximum(high_x - origin_x, high_y - origin_y) < 2.0 - reach)
+            if bits(shown & tiny):
+                shown &= ~tiny | _covers_a_sample(first, second, third, pattern, samples)
+            _store_plane(setup, 0, first)
+            _store_plane(setup, 3, second)
+            _store_plane(setup, 6, third)
+            store(setup, _ORIGIN_X * LANES, origin_x)
+            store(setup, _ORIGIN_Y * LANES, origin_y)
             _store_plane(setup, _CLOSENESS, (slope_x, slope_y, ca - slope_x * xa - slope_y * ya - offset))
             store(setup, _HIGH * LANES, maximum(maximum(ca, cb), cc))
 
@@ -352,7 +450,7 @@ def draw(
             while waiting:
                 k = first_bit(waiting)
                 waiting &= waiting - 1
-                _fill_small(setup, k, surface + k, pattern, samples, closeness, ids)
+                _fill_small(setup, k, surface + k, pattern, samples, target)
             waiting = bits(shown & ~small)
             while waiting:
                 k = first_bit(waiting)
@@ -368,4 +466,4 @@ def draw(
                     get(setup, _RIGHT * LANES + k),
                     get(setup, _BOTTOM * LANES + k),
                 )
-                _fill_large(corners, box, faces, surface + k, ceiling, bias, pattern, samples, closeness, ids)
+                _fill_large(corners, box, faces, surface + k, ceiling, bias, pattern, samples, target)

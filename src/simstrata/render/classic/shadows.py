@@ -87,8 +87,8 @@ class ShadowMaps:
             texels = self._texels[start : start + width * height].reshape(height, width)
             texels.fill(0)
             bias = np.array([_SLOPE_BIAS, _DEPTH_BIAS * view.ceiling[2]], dtype=np.float32)
-            target = (PATTERNS[1], 1, texels, _NO_IDS, self._setup)
-            raster.draw(parts, placed, chosen, store.packets, view.ceiling, 0, bias, *target)
+            target = (PATTERNS[1], 1, texels, _NO_IDS, canvas.touched, self._setup)
+            raster.draw(parts, placed, chosen, store.packets, store.spheres, view.ceiling, 0, bias, *target)
             shadow["map_from_image"] = cropping @ view.matrix @ world_from_image
             shadow["start"] = start
             shadow["width"] = width
@@ -102,7 +102,7 @@ def _light_view(light: Any, settings: ShadowSettings, camera: View) -> View:
     up = np.array([0, -z, y] if y * y + z * z > 0.01 else [-z, 0, x])
     angle = min(light["cutoff"] * settings.cone, math.radians(80))
     focal = settings.size / 2 / max(settings.reach if light["is_directional"] else math.tan(angle), 1e-9)
-    intrinsics = np.array([focal, focal, settings.size / 2 - 0.5, settings.size / 2 - 0.5])
+    intrinsics = (focal, focal, settings.size / 2 - 0.5, settings.size / 2 - 0.5)
     return look(
         light["position"], direction, up, intrinsics, camera.near, camera.far, light["is_directional"]
     )

@@ -10,8 +10,21 @@ from simstrata.geometry.poses import Array
 from simstrata.render.classic.layout import CORNER_SIZE, kernel
 from simstrata.render.colors import SRGB_TO_LINEAR
 from simstrata.render.cpu import memory
-from simstrata.render.cpu.lanes import LANES
+from simstrata.render.cpu.jit import inline
+from simstrata.render.cpu.lanes import (
+    LANES,
+    greatest,
+    lane,
+    least,
+    load,
+    maximum,
+    minimum,
+    select,
+    splat,
+    sqrt,
+)
 from simstrata.render.cpu.packets import packet_order, to_packets
+from simstrata.render.cpu.vectors import Triple, add_scaled, cross, dot, scaled, splat3, unit
 
 
 class StoredMesh(NamedTuple):
@@ -20,6 +33,7 @@ class StoredMesh(NamedTuple):
     first_packet: int
     packet_count: int
     bounds: Array
+    version: int = 0
 
 
 class Store:
@@ -28,8 +42,12 @@ class Store:
     def __init__(self) -> None:
         self.packets = memory.zeros((0, 9, LANES), np.float32)
         self.corners = memory.zeros((0, LANES, 3, CORNER_SIZE), np.float32)
+        self.spheres = np.zeros((8, LANES), dtype=np.float32)
+        """Each packet's bounding sphere, and the axis and the sine of the cone of its normals."""
         self.texels = np.zeros(9, dtype=np.int32)
         self.levels = np.array([[0, 1, 1, 0]], dtype=np.int32)  # Untextured lanes read this one.
+        self.pixels: dict[int, Array] = {}
+        """Each texture as it was given, by its first level."""
         self._texel_count = len(self.texels)
         self._packet_count = 0
         self._meshes: dict[Hashable, tuple[Hashable, int, StoredMesh]] = {}
@@ -51,15 +69,18 @@ class Store:
             self._packet_count += room
             self.packets = _with_room(self.packets, first, self._packet_count)
             self.corners = _with_room(self.corners, first, self._packet_count)
+            self.spheres = np.pad(
+                self.spheres, ((0, 0), (0, len(self.packets) + LANES - self.spheres.shape[1]))
+            )
         bounds = np.zeros((2, 3))
         if count:
             if version is None and count > 1:
                 triangles = triangles[packet_order(triangles[..., :3], face_normals(triangles[..., :3]))]
             self.packets[first : first + count] = to_packets(triangles[..., :3])
             self.corners[first:].reshape(-1, 3, CORNER_SIZE)[: len(triangles)] = triangles
-            points = self.packets[first : first + count].reshape(-1, 3, LANES)
-            bounds = np.stack([points.min(0).min(1), points.max(0).max(1)])
-        stored = StoredMesh(first, count, bounds)
+            bounds = np.array([[np.inf] * 3, [-np.inf] * 3])
+            _bound_packets(self.packets, first, first + count, self.spheres, bounds)
+        stored = StoredMesh(first, count, bounds, known[2].version + 1 if known else 0)
         self._meshes[key] = (version, room, stored)
         return stored
 
@@ -75,6 +96,7 @@ class Store:
             words = np.empty((faces, pixels.shape[0] // faces, pixels.shape[1]), dtype=np.int32)
             _pack_texels(np.ascontiguousarray(pixels).reshape(-1, 3), fields, words.reshape(-1))
             first = len(self.levels)
+            self.pixels[first] = pixels
             self._add_level(words, is_cube)
             while words[0].size > 1:
                 finer = words
@@ -101,6 +123,41 @@ def _with_room(array: Array, used: int, needed: int) -> Array:
     larger = memory.empty((2 * needed, *array.shape[1:]), array.dtype)
     larger[:used] = array[:used]
     return larger
+
+
+@kernel
+def _bound_packets(packets: Array, start: int, stop: int, spheres: Array, bounds: Array) -> None:
+    """Fill the packets' columns of `spheres`, and widen the box `bounds` to hold them."""
+    for packet in range(start, stop):
+        a = _corner(packets, packet, 0)
+        b = _corner(packets, packet, 1)
+        c = _corner(packets, packet, 2)
+        normal = cross(add_scaled(b, a, splat(-1.0)), add_scaled(c, a, splat(-1.0)))
+        is_flat = dot(normal, normal) == 0.0
+        normal = scaled(normal, select(is_flat, 0.0, 1.0 / sqrt(dot(normal, normal))))
+        squared_radius = 0.0
+        for k in range(3):
+            low = least(minimum(minimum(a[k], b[k]), c[k]))
+            high = greatest(maximum(maximum(a[k], b[k]), c[k]))
+            bounds[0, k] = min(bounds[0, k], low)
+            bounds[1, k] = max(bounds[1, k], high)
+            spheres[k, packet] = (low + high) / 2
+            squared_radius += ((high - low) / 2) ** 2
+            spheres[4 + k, packet] = least(select(is_flat, 1.0, normal[k])) + greatest(
+                select(is_flat, -1.0, normal[k])
+            )
+        spheres[3, packet] = np.sqrt(squared_radius) * 1.001
+        axis = unit(splat3(spheres[4:, packet]))
+        cosine = least(select(is_flat, 1.0, dot(axis, normal)))
+        for k in range(3):
+            spheres[4 + k, packet] = lane(axis[k], 0)
+        spheres[7, packet] = np.sqrt(max(1 - cosine * cosine, 0.0)) + 0.01 if cosine > 0 else 2.0
+
+
+@inline
+def _corner(packets: Array, packet: int, corner: int) -> Triple:
+    at = (packet * 3 + corner) * 3 * LANES
+    return load(packets, at), load(packets, at + LANES), load(packets, at + 2 * LANES)
 
 
 @kernel

@@ -1,13 +1,17 @@
 """The views of cameras, mirrors and lights."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from simstrata.geometry.poses import Array
 
+Intrinsics = tuple[float, float, float, float]
+"""fx, fy, cx and cy. The focal lengths of an orthographic view are in pixels per metre."""
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class View:
     """A projection, with its clipping planes."""
 
@@ -19,6 +23,8 @@ class View:
     near: float
     far: float
     is_orthographic: bool
+    camera_from_world: Array
+    intrinsics: Intrinsics
     winding: int = 1
     """-1 if the view is mirrored."""
 
@@ -29,26 +35,39 @@ class View:
 
     def depth(self, closeness: Array) -> Array:
         """Convert closeness to depth along the view's axis."""
-        return np.float32(self.far) - closeness if self.is_orthographic else 1 / closeness
+        if self.is_orthographic:
+            return np.float32(self.far) - closeness
+        # MuJoCo's depth for an empty pixel is `far` as its float32 projection rounds it.
+        near = np.float32(self.near)
+        far = np.float32(self.far)
+        empty = (far * near / (far - near)) / ((far + near) / (far - near) / np.float32(2) - np.float32(0.5))
+        return np.where(closeness > np.float32(self.farthest), 1 / closeness, np.float32(empty))
 
-    def mirrored(self, point: Array, normal: Array) -> "View":
-        """Return the view in a mirror, which shows only what is on the side of its unit `normal`."""
-        plane = np.append(normal, -normal @ point)
-        reflection = np.eye(4) - 2 * np.outer(np.append(normal, 0), plane)
-        in_clip = np.linalg.solve(self.matrix.T, plane)
-        return replace(
-            self,
-            matrix=self.matrix @ reflection,
-            eye=reflection[:3, :3] @ self.eye + reflection[:3, 3],
-            ceiling=(-in_clip[:3] / in_clip[3]).astype(np.float32),
-            winding=-1,
-        )
+
+@lru_cache(maxsize=32)
+def mirrored(view: View, plane: tuple[float, ...]) -> View:
+    """Return the view in a mirror: of what is in front of the plane (a, b, c, d), whose normal is a unit."""
+    reflection = np.eye(4) - 2 * np.array([*plane[:3], 0])[:, None] * plane
+    in_clip = np.linalg.solve(view.matrix.T, plane)
+    return replace(
+        view,
+        matrix=view.matrix @ reflection,
+        eye=reflection[:3, :3] @ view.eye + reflection[:3, 3],
+        ceiling=(-in_clip[:3] / in_clip[3]).astype(np.float32),
+        winding=-1,
+    )
 
 
 def look(
-    eye: Array, forward: Array, up: Array, intrinsics: Array, near: float, far: float, is_orthographic: bool
+    eye: Array,
+    forward: Array,
+    up: Array,
+    intrinsics: Intrinsics,
+    near: float,
+    far: float,
+    is_orthographic: bool,
 ) -> View:
-    """Return a view. `intrinsics` is (fx, fy, cx, cy), with focal lengths per metre if it is orthographic."""
+    """Return the view from `eye`."""
     z = forward / np.sqrt(forward @ forward)
     y = z * (up @ z) - up
     y /= np.sqrt(y @ y)
@@ -62,4 +81,4 @@ def look(
     else:
         projection = [[fx, 0, cx, 0], [0, fy, cy, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
     ceiling = np.array([0, 0, far - near if is_orthographic else 1 / near], dtype=np.float32)
-    return View(np.array(projection) @ camera, eye, ceiling, near, far, is_orthographic)
+    return View(np.array(projection) @ camera, eye, ceiling, near, far, is_orthographic, camera, intrinsics)

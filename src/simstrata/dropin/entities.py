@@ -1,7 +1,7 @@
 """Divides a MuJoCo model's bodies into entities, and finds its robot."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 from typing import NamedTuple
@@ -70,6 +70,28 @@ def entity_parts(
                 EntityParts(named, bodies, [geom for member in keys for geom in parts[member][1]])
             )
     return entities
+
+
+def entity_role(model: mujoco.MjModel, parts: EntityParts) -> Role:
+    """Return an entity's role. By default one with an actuator is a robot, and a movable one an object."""
+    if parts.identity.role:
+        return parts.identity.role
+    if parts.bodies and actuated_bodies(model).intersection(parts.bodies):
+        return "robot"
+    return "object" if moving_bodies(model)[parts.bodies].any() else "background"
+
+
+def own_name(name: str, entity: str) -> str:
+    """Return the name of a body or joint within its entity."""
+    return name.removeprefix(f"{entity}/").replace("/", "_") or entity
+
+
+def link_name(entity: str, name: str, taken: Container[str]) -> str:
+    """Return the name of an entity's link, given that of its body."""
+    full = f"{entity}/{own_name(name, entity)}"
+    while full in taken:
+        full += "_"
+    return full
 
 
 def _entity_name(key: str) -> str:

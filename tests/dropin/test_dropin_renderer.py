@@ -1,0 +1,253 @@
+import inspect
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import mujoco
+import numpy as np
+import pytest
+
+import simstrata
+from simstrata import InputError
+
+HERE = Path(__file__).parent
+
+
+@pytest.fixture
+def data():
+    data = mujoco.MjData(mujoco.MjModel.from_xml_path(str(HERE / "zoo.xml")))
+    mujoco.mj_forward(data.model, data)
+    return data
+
+
+def image_of(data, camera="eye", **options):
+    with simstrata.Renderer(data.model, 60, 83, max_geom=100, **options) as renderer:
+        renderer.update_scene(data, camera)
+        return renderer.render()
+
+
+def assert_alike(folder):
+    references = sorted(folder.glob("*.mujoco.npz"))
+    assert references
+    for path in references:
+        theirs = np.load(path)
+        ours = np.load(str(path).replace(".mujoco.", ".ours."))
+        for name, image in theirs.items():
+            assert (ours[name].shape, ours[name].dtype) == (image.shape, image.dtype)
+        error = np.mean((theirs["color"] - ours["color"].astype(float)) ** 2)
+        assert error < 255**2 / 10**3.5, path.name  # 35 dB.
+        assert (theirs["segmentation"] == ours["segmentation"]).all(2).mean() > 0.998, path.name
+        assert (np.abs(theirs["depth"] - ours["depth"]) < 1e-3).mean() > 0.998, path.name
+
+
+@pytest.mark.slow
+def test_images_are_those_of_mujocos_renderer(tmp_path):
+    variables = os.environ | {"MUJOCO_GL": "egl", "LP_NUM_THREADS": "0"}
+    subprocess.run([sys.executable, HERE / "beside_mujoco.py", tmp_path], env=variables, check=True)
+    assert_alike(tmp_path)
+
+
+@pytest.mark.slow
+def test_images_are_those_of_the_oldest_mujocos_renderer(peer, tmp_path):
+    cases = ("fixed", "options")  # Its structs are laid out differently, and it maps textures differently.
+    peer("oldest").run(HERE / "beside_mujoco.py", tmp_path, *cases, MUJOCO_GL="egl", LP_NUM_THREADS="0")
+    assert_alike(tmp_path)
+
+
+def test_it_has_the_interface_of_mujocos_renderer():
+    for name, theirs in vars(mujoco.Renderer).items():
+        if name == "__init__" or not name.startswith("_"):
+            ours = getattr(simstrata.Renderer, name)
+            assert type(ours) is type(theirs)
+            if callable(theirs):
+                wanted, found = (
+                    [(p.name, p.kind, p.default) for p in inspect.signature(method).parameters.values()]
+                    for method in (theirs, ours)
+                )
+                assert found[: len(wanted)] == wanted
+
+
+def test_modes_and_out(data):
+    renderer = simstrata.Renderer(data.model, 30, 41, max_geom=100)
+    renderer.update_scene(data, "eye")
+    color = renderer.render()
+    renderer.enable_depth_rendering()
+    renderer.disable_segmentation_rendering()
+    wide = np.zeros((30, 41))
+    assert renderer.render(out=wide) is wide and np.array_equal(wide, renderer.render())
+    renderer.enable_segmentation_rendering()
+    assert renderer.render().shape == (30, 41, 2)
+    with pytest.raises(ValueError, match=r"out.shape == \(30, 41, 2\)"):
+        renderer.render(out=color)
+    renderer.disable_segmentation_rendering()
+    assert np.array_equal(renderer.render(), color)
+    renderer.close()
+    with pytest.raises(RuntimeError, match="after close"):
+        renderer.render()
+
+
+def test_what_cannot_be_drawn_is_refused_by_name(data):
+    for size, cause in (((481, 10), "offheight"), ((10, 0), "width"), ((1.5, 10), "height")):
+        with pytest.raises(InputError, match=cause):
+            simstrata.Renderer(data.model, *size)
+    with pytest.raises(InputError, match="simstrata"):
+        simstrata.Renderer(data.model, look="ours")
+    renderer = simstrata.Renderer(data.model, 8, 8, max_geom=100)
+    for camera, cause in (("ear", '"ear" does not exist.*eye'), (3, "out of range"), (-2, "out of range")):
+        with pytest.raises(InputError, match=cause):
+            renderer.update_scene(data, camera)
+    option = mujoco.MjvOption()
+    option.label = mujoco.mjtLabel.mjLABEL_GEOM
+    renderer.update_scene(data, "eye", option)
+    with pytest.raises(InputError, match="Text labels such as 'floor'"):
+        renderer.render()
+    renderer.update_scene(data, "eye")
+    renderer.scene.flags[mujoco.mjtRndFlag.mjRND_WIREFRAME] = True
+    with pytest.raises(InputError, match="WIREFRAME"):
+        renderer.render()
+
+
+def test_a_model_with_no_geoms_is_black():
+    data = mujoco.MjData(mujoco.MjModel.from_xml_string("<mujoco/>"))
+    with simstrata.Renderer(data.model, 1, 3, max_geom=10) as renderer:
+        renderer.update_scene(data)
+        assert not renderer.render().any() and not renderer.layers().depth().any()
+        renderer.enable_segmentation_rendering()
+        assert (renderer.render() == -1).all()
+
+
+@pytest.mark.parametrize(("samples", "reflectance"), [(4, 0.2), (0, 0.2), (4, 0.8)])
+def test_an_image_does_not_depend_on_earlier_ones(data, samples, reflectance):
+    model = data.model
+    model.light_castshadow[:] = False  # Only then does a fixed camera keep its last frame.
+    model.vis.quality.offsamples = samples
+    model.material("floor").reflectance = reflectance
+    renderer = simstrata.Renderer(model, 60, 83, max_geom=100)
+    changes = {
+        4: (model.geom("crate").rgba, (0, 1, 0, 1)),
+        5: (model.geom("glass").pos, (0.3, -0.6, 0.4)),
+        7: (model.geom("crate").size, (0.1, 0.1, 0.1)),
+        8: (model.light_diffuse, 0.3),
+        11: (model.mat_texrepeat, 5),
+    }
+    for frame in range(13):
+        data.joint("elbow").qpos = 0.3 * frame
+        data.qpos[1] += 0.07 * (frame > 1)
+        if frame in changes:
+            changes[frame][0][:] = changes[frame][1]
+        mujoco.mj_forward(model, data)
+        for camera in ("eye", "lens"):
+            renderer.update_scene(data, camera)
+            fresh = simstrata.Renderer(model, 60, 83, max_geom=1)
+            fresh.scene = renderer.scene
+            assert np.array_equal(renderer.render(), fresh.render()), (frame, camera)
+
+
+def test_changed_texels_show_after_reloading(data):
+    renderer = simstrata.Renderer(data.model, 60, 83, max_geom=100)
+    renderer.update_scene(data, "eye")
+    before = renderer.render()
+    data.model.tex_data[:] = 255 - data.model.tex_data
+    renderer.reload_assets()
+    assert np.array_equal(renderer.render(), image_of(data)) and not np.array_equal(before, image_of(data))
+
+
+def cast(data, height, width, groups):
+    """The geom and depth that MuJoCo's rays find through each pixel of `eye`, and its rotation."""
+    camera = data.camera("eye")
+    turn = camera.xmat.reshape(3, 3) * (1, -1, -1)
+    focal = height / 2 / np.tan(np.radians(data.model.camera("eye").fovy[0]) / 2)
+    geoms = np.zeros((height, width, 1), np.int32)
+    depth = np.zeros((height, width))
+    for y, x in np.ndindex(height, width):
+        ray = turn @ ((x - (width - 1) / 2) / focal, (y - (height - 1) / 2) / focal, 1)
+        depth[y, x] = mujoco.mj_ray(data.model, data, camera.xpos, ray, np.uint8(groups), 1, -1, geoms[y, x])
+    return geoms[..., 0], depth.clip(0), turn
+
+
+def test_layers_agree_with_rays(data):
+    model = data.model
+    model.geom("ball").group = 1
+    option = mujoco.MjvOption()
+    option.sitegroup[:] = option.tendongroup[:] = 0
+    renderer = simstrata.Renderer(model, 60, 83, max_geom=100, roles={"egg": "background"})
+    for _ in range(2):  # MuJoCo centres an infinite plane under the camera of the call before.
+        renderer.update_scene(data, "eye", option)
+    layers = renderer.layers()
+    composite = renderer.render()
+    data.geom("ball").xpos += 1  # The layers stay those of the frame that was asked for.
+    renderer.update_scene(data, "eye")
+    renderer.render()
+    mujoco.mj_forward(model, data)
+
+    assert [layers.entities[name].role for name in ("arm", "ball", "egg")] == [
+        "robot",
+        "object",
+        "background",
+    ]
+    geoms, depth, turn = cast(data, 60, 83, [1, 1, 1, 0, 0, 0])
+    for entity, geom in (("robot", "limb"), ("ball", "ball"), ("egg", "egg"), ("glass", "glass")):
+        seen = geoms == model.geom(geom).id
+        assert (layers.mask(entity) != seen).sum() <= 3 < seen.sum() / 10
+    crate = geoms == model.geom("crate").id
+    assert np.abs(layers.depth() - depth)[crate].max() < 1e-4
+    assert set(layers.link_ids()[crate]) == {layers.links["crate/crate"].id}
+    assert {layers.classes[k] for k in layers.semantics()[crate]} == {"crate"}
+    floor = layers.mask("floor")
+    assert np.allclose(layers.normals()[floor] @ turn.T, (0, 0, 1), atol=1e-5)
+    assert not layers.normals()[layers.instances() == 0].any()
+
+    _, alone, _ = cast(data, 60, 83, [0, 1, 0, 0, 0, 0])
+    amodal = layers.mask("ball", amodal=True)
+    assert (amodal != (alone > 0)).sum() <= 3 and amodal.sum() > layers.mask("ball").sum() + 10
+    assert np.median(np.abs(layers.depth("object") - alone)[amodal]) < 3e-3  # A sphere has facets.
+    assert np.array_equal(layers.rgb(), composite)
+    assert (
+        layers.rgb("object_only")[amodal].any(1).all()
+        and layers.rgb("object_only").any(2).sum() < 1.3 * amodal.sum()
+    )
+    option.geomgroup[1] = model.geom("limb").rgba[3] = 0
+    renderer.update_scene(data, "eye", option)
+    assert np.array_equal(layers.rgb("background_only"), renderer.render())
+
+
+@pytest.mark.slow
+def test_our_own_look_shows_the_same_scene(data):
+    renderer = simstrata.Renderer(data.model, 60, 83, max_geom=100, look="simstrata")
+    for height in (0.35, 0.8):
+        data.qpos[10] = height
+        mujoco.mj_forward(data.model, data)
+        renderer.update_scene(data, "eye")
+        layers = renderer.layers()
+        red, green, _ = renderer.render().astype(int).transpose(2, 0, 1)
+        assert ((red > 3 * green + 30) != layers.mask("egg")).sum() < layers.mask("egg").sum() / 3
+        assert np.array_equal(layers.rgb(), renderer.render()) and not np.array_equal(
+            layers.rgb(), image_of(data)
+        )
+        assert layers.rgb("robot_only")[layers.mask("robot")].any(1).all()
+
+
+@pytest.mark.slow
+def test_it_loads_no_gl_and_no_higher_storey():
+    script = """import sys, mujoco, simstrata
+data = mujoco.MjData(mujoco.MjModel.from_xml_path(sys.argv[1]))
+renderer = simstrata.Renderer(data.model)
+renderer.update_scene(data)
+renderer.layers()
+print(*sys.modules)"""
+    done = subprocess.run(
+        [sys.executable, "-c", script, HERE / "zoo.xml"], capture_output=True, text=True, check=True
+    )
+    loaded = set(done.stdout.split())
+    assert "simstrata.dropin.layers" in loaded
+    assert not loaded & {
+        "OpenGL",
+        "glfw",
+        "moderngl",
+        "viser",
+        "av",
+        "h5py",
+        "simstrata.world",
+        "simstrata.assets",
+    }
