@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from xml.etree import ElementTree
 
 import mujoco
 import numpy as np
@@ -221,8 +222,6 @@ def test_a_scene_names_its_image_light_but_not_its_cameras(folder):
     "name", ["double_pendulum_description/urdf/double_pendulum", "ur_description/urdf/ur3_robot"]
 )
 def test_published_robots_have_the_bounds_that_trimesh_gives(name):
-    from xml.etree import ElementTree
-
     shares = [Path(path, "cmeel.prefix/share") for path in sys.path if Path(path, "cmeel.prefix").is_dir()]
     if not shares:
         pytest.skip("example-robot-data is not installed")

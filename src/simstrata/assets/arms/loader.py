@@ -14,7 +14,7 @@ from simstrata.assets.arms.actuators import GRIPPER, add_arm_actuators
 from simstrata.assets.arms.arm_file import ArmFile
 from simstrata.assets.arms.parts import Jaw, find_arm_structure
 from simstrata.assets.arms.so101 import adjust_so101, check_so101_installed
-from simstrata.assets.mjcf.couplings import Coupling, with_followers
+from simstrata.assets.mjcf.couplings import Coupling, place_followers, with_followers
 from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES, read_model_file, robot_file_errors
 from simstrata.assets.mjcf.model_paths import resolve_model_path
 from simstrata.assets.mjcf.prefab import Prefab, flat_name, make_prefab
@@ -94,8 +94,7 @@ class ArmModel:
         low, high = np.array([j.range if j.limited else (-np.pi, np.pi) for j in joints]).T
         for positions in np.random.default_rng(0).uniform(low, high, (2000, len(joints))):
             data.qpos[[joint.qposadr[0] for joint in joints]] = positions
-            for coupling in self.couplings:
-                data.joint(coupling.joint).qpos = coupling.follow(data.joint(coupling.leader).qpos[0])
+            place_followers(data, self.couplings)
             mujoco.mj_kinematics(model, data)
             hand = data.body(self.hand)
             reach = max(reach, float(np.hypot(*(hand.xpos + hand.xmat.reshape(3, 3) @ offset)[:2])))

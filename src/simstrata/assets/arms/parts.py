@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from simstrata.assets.arms.arm_file import ArmFile, Tool, WristCamera
-from simstrata.assets.mjcf.couplings import Coupling, read_couplings
+from simstrata.assets.mjcf.couplings import Coupling, place_followers, read_couplings
 from simstrata.assets.mjcf.geoms import collision_geoms, geom_points
 from simstrata.geometry.poses import Array, invert, look_at, to_matrix, transform_points
 from simstrata.scene import Camera
@@ -129,8 +129,7 @@ def posed(
     """Return new data with the joints at these positions, and their followers at theirs."""
     data = mujoco.MjData(model)
     data.qpos[model.jnt_qposadr[joints]] = positions
-    for coupling in couplings:
-        data.joint(coupling.joint).qpos = coupling.follow(data.joint(coupling.leader).qpos[0])
+    place_followers(data, couplings)
     return data
 
 

@@ -53,3 +53,9 @@ def with_followers(positions: Mapping[str, float], couplings: Iterable[Coupling]
     return dict(positions) | {
         c.joint: c.follow(positions[c.leader]) for c in couplings if c.leader in positions
     }
+
+
+def place_followers(data: mujoco.MjData, couplings: Iterable[Coupling]) -> None:
+    """Set each following joint's position in `data` from its leader's."""
+    for coupling in couplings:
+        data.joint(coupling.joint).qpos = coupling.follow(data.joint(coupling.leader).qpos[0])

@@ -10,7 +10,7 @@ import mujoco
 import numpy as np
 
 from simstrata.assets.meshes.files import read_named_surfaces
-from simstrata.assets.mjcf.couplings import read_couplings
+from simstrata.assets.mjcf.couplings import place_followers, read_couplings
 from simstrata.assets.mjcf.geoms import GeomReader, collision_mask
 from simstrata.assets.mjcf.model_files import model_errors, read_model_file
 from simstrata.geometry.mesh import join_meshes
@@ -57,8 +57,7 @@ def read_mjcf_scene(path: Path) -> tuple[list[Piece], tuple[Light, ...], Environ
     with model_errors(path):
         model = read_model_file(path).spec().compile()
     data = mujoco.MjData(model)
-    for coupling in read_couplings(model).values():
-        data.joint(coupling.joint).qpos = coupling.follow(data.joint(coupling.leader).qpos[0])
+    place_followers(data, read_couplings(model).values())
     reader = GeomReader(model)
     mujoco.mj_forward(model, data)
     with warnings.catch_warnings():

@@ -98,7 +98,8 @@ def _basis_curve(prim: Any, points: Array) -> Array:
 def _weighted(prim: Any, points: Array) -> Array:
     """Return control points in homogeneous coordinates."""
     weights = _values(prim, "pointWeights")
-    return np.column_stack([points, np.ones(len(points))]) * (weights[:, None] if len(weights) else 1)
+    homogeneous: Array = np.column_stack([points, np.ones(len(points))])
+    return homogeneous * weights[:, None] if len(weights) else homogeneous
 
 
 def _projected(homogeneous: Array) -> Array:
@@ -136,7 +137,7 @@ def _tube(line: Array, widths: Array) -> Array:
         side = side - tangent * (side @ tangent)  # Carried along, so that the tube does not twist.
         if np.linalg.norm(side) < 1e-6:
             side = np.cross(tangent, np.eye(3)[np.abs(tangent).argmin()])
-        side /= max(np.linalg.norm(side), 1e-300)
+        side /= max(float(np.linalg.norm(side)), 1e-300)
         ring = np.outer(np.cos(turns), side) + np.outer(np.sin(turns), np.cross(tangent, side))
         rings.append(centre + width / 2 * ring)
     return np.array([np.tile(line[0], (STEPS + 1, 1)), *rings, np.tile(line[-1], (STEPS + 1, 1))])
