@@ -21,7 +21,7 @@ from simstrata.utils.settings_files import validate_settings
 _UNSIMULATED = "It was not simulated, so it has no contacts or velocities to check."
 
 
-class _Wanted(Record):
+class _SafetySettings(Record):
     safety: Clauses
 
 
@@ -44,7 +44,7 @@ def check_safety(
     Returns:
         A result with one fault for each clause that an episode violates, or that cannot be judged on it.
     """
-    clauses = validate_settings(_Wanted, {"safety": safety}).safety
+    clauses = validate_settings(_SafetySettings, {"safety": safety}).safety
     check_task_exists(task)
     dataset = open_dataset(path)
     faults = _find_faults(dataset, partial(_violations, clauses, task), progress)
@@ -63,7 +63,7 @@ def check_verdicts(
     """
     check_task_exists(task)
     doubts: list[str] = []
-    faults = _find_faults(Dataset(folders), partial(_refuted, task), progress, doubts)
+    faults = _find_faults(Dataset(folders), partial(_wrong_verdicts, task), progress, doubts)
     if doubts:
         warnings.warn(
             f"The safety verdicts of {len(doubts)} of {len(folders)} episodes hold for their rows alone, and "
@@ -96,7 +96,7 @@ def _find_faults(
     return faults
 
 
-def _refuted(task: TaskSource, episode: Episode) -> list[str]:
+def _wrong_verdicts(task: TaskSource, episode: Episode) -> list[str]:
     held = [Clause(id=one["id"], ltl=one["ltl"]) for one in episode.stored.meta.safety if one["ok"]]
     if not held:
         return []

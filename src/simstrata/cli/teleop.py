@@ -19,7 +19,7 @@ def teleop(
     no_browser: bool = False,
     **settings: Any,
 ) -> Outcome | None:
-    """Record episodes by hand, with a live view in the browser.
+    """Record episodes by teleoperation, with a live view in the browser.
 
     By default the run is named TASK_teleop_DEVICE. Kept takes are rendered in one more process, or with
     --workers 0 in this one.

@@ -120,14 +120,16 @@ class ScriptedDriver:
             yield {}
 
     def _together(self, together: Together) -> Iterator[_Step]:
-        def strand(control: ArmControl, script: Iterable[Segment]) -> Iterator[_Step]:
+        def arm_steps(control: ArmControl, script: Iterable[Segment]) -> Iterator[_Step]:
             yield from self._follow(script, control.name)
             control.busy = False
 
         controls = [self._control(arm) for arm in together.scripts]
         for control in controls:
             control.busy = True
-        for steps in zip_longest(*(strand(control, together.scripts[control.name]) for control in controls)):
+        for steps in zip_longest(
+            *(arm_steps(control, together.scripts[control.name]) for control in controls)
+        ):
             joined = _Step({}, {})
             for step in filter(None, steps):
                 joined.actions |= step.actions

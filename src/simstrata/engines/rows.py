@@ -84,7 +84,7 @@ class RowBuilder:
         return StepContacts(count, patches)
 
     def _set_links(self, records: Array, first: Array, second: Array) -> Array:
-        """Set the records' links in their conventional order. Return the sign (n, 1) for their vectors."""
+        """Set each contact's `link_a` and `link_b` by rank. Return the sign (n, 1) for its vectors."""
         second_is_a = self._ranks[second] < self._ranks[first]
         records["link_a"] = np.where(second_is_a, second, first)
         records["link_b"] = np.where(second_is_a, first, second)

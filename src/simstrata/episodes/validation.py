@@ -70,16 +70,18 @@ def validate(
     faults = []
     for run, episodes in runs.items():
         if layout.run_of(run) == run and not layout.is_episode(layout.absolute(path)):
-            faults += [Fault(run, message) for message in _caught(_check_run(run, episodes))]
+            faults += [Fault(run, message) for message in _with_error_as_message(_check_run(run, episodes))]
         for episode in episodes:
             progress(done, total)
-            faults += [Fault(episode, message) for message in _caught(_check_episode(episode, quick))]
+            faults += [
+                Fault(episode, message) for message in _with_error_as_message(_check_episode(episode, quick))
+            ]
             done += 1
     progress(done, total)
     return Validation(total, faults)
 
 
-def _caught(messages: Iterator[str]) -> Iterator[str]:
+def _with_error_as_message(messages: Iterator[str]) -> Iterator[str]:
     try:
         yield from messages
     except SimstrataError as error:

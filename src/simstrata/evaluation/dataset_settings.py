@@ -138,7 +138,7 @@ def _image_sources(
 
 def _commonest(path: Path, key: str, sources: Sequence[ImageSource]) -> ImageSource:
     kinds = [
-        json.dumps([source.camera, source.layer, source.look, source.changes], sort_keys=True)
+        json.dumps([source.camera, source.layer, source.image_settings, source.changes], sort_keys=True)
         for source in sources
     ]
     kind, count = Counter(kinds).most_common(1)[0]

@@ -33,7 +33,7 @@ def write(session: ExportSession) -> None:
         }
         scene = _with_cameras(episode.scene.changed(cameras=tuple(cameras.values())), session, episode.path)
         shots = [meta.cameras[camera.name] for camera in scene.cameras if camera.name in meta.cameras]
-        _note_look(session, scene, shots)
+        _note_lost_appearance(session, scene, shots)
         effects = {shot.name: shot.effects for shot in shots if shot.effects}
         world = _physics(session, episode)
         recording = episode.stored.recording()
@@ -45,12 +45,12 @@ def write(session: ExportSession) -> None:
 def write_world(session: ExportSession, name: str, world: CompiledWorld) -> None:
     """Write a world in its initial state as a USD stage, with no recorded motion."""
     scene = _with_cameras(world.scene, session, name)
-    _note_look(session, scene, ())
+    _note_lost_appearance(session, scene, ())
     write_layers(session.destination.staged / name, scene, _expressible(session, world))
     _finish(session)
 
 
-def _note_look(session: ExportSession, scene: Scene, shots: Sequence[EpisodeCamera]) -> None:
+def _note_lost_appearance(session: ExportSession, scene: Scene, shots: Sequence[EpisodeCamera]) -> None:
     """Add a notice for each light or camera feature that other renderers will not reproduce."""
     if parts := beyond_usdlux(scene):
         session.notice(

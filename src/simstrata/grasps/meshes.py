@@ -52,9 +52,9 @@ def glb_of(placed: Iterable[tuple[Shape, Array]], opacity: float = 1.0) -> bytes
     """Encode shapes, each with its link's pose (4, 4), as a GLB file with one mesh per material."""
     by_material: dict[Material, list[Array]] = {}
     for shape, pose in placed:
-        corners, look = _corners(shape, pose)
-        by_material.setdefault(look, []).append(corners)
-    surfaces = [(np.concatenate(parts), look) for look, parts in by_material.items()]
+        corners, material = _corners(shape, pose)
+        by_material.setdefault(material, []).append(corners)
+    surfaces = [(np.concatenate(parts), material) for material, parts in by_material.items()]
     return _encode({f"geometry_{index}": surface for index, surface in enumerate(surfaces)}, opacity)
 
 
@@ -73,16 +73,16 @@ def _write(folder: Path, name: str, placed: Iterable[tuple[Shape, Array]], facts
 def _encode(surfaces: dict[str, tuple[Array, Material]], opacity: float = 1.0) -> bytes:
     """Encode named corners and materials as a GLB file."""
     scene: Any = trimesh.Scene()
-    for name, (corners, look) in surfaces.items():
-        scene.add_geometry(_to_trimesh(name, corners, look, opacity), geom_name=name)
+    for name, (corners, material) in surfaces.items():
+        scene.add_geometry(_to_trimesh(name, corners, material, opacity), geom_name=name)
 
     def add_samplers(tree: dict[str, Any]) -> None:
         """Say how each texture repeats, which trimesh does not."""
-        for material in tree.get("materials", ()):
-            _, look = surfaces[material["name"]]
-            uses = material | material["pbrMetallicRoughness"]
+        for gltf_material in tree.get("materials", ()):
+            _, material = surfaces[gltf_material["name"]]
+            uses = gltf_material | gltf_material["pbrMetallicRoughness"]
             for field, key in (_MAPS | {"color_map": "baseColorTexture"}).items():
-                if used := getattr(look, field):
+                if used := getattr(material, field):
                     samplers = tree.setdefault("samplers", [])
                     tree["textures"][uses[key]["index"]]["sampler"] = len(samplers)
                     samplers.append({"wrapS": _WRAPS[used.wrap[0]], "wrapT": _WRAPS[used.wrap[1]]})
@@ -93,12 +93,12 @@ def _encode(surfaces: dict[str, tuple[Array, Material]], opacity: float = 1.0) -
 def _corners(shape: Shape, link_pose: Array) -> tuple[Array, Material]:
     """Return the position, normal and UV of each triangle corner, as (3 F, 8), and the material."""
     pose = link_pose @ to_matrix(shape.pose)
-    mesh, look = _surface(shape.model_copy(update=_UNPLACED))
+    mesh, material = _surface(shape.model_copy(update=_UNPLACED))
     uvs = np.zeros((len(mesh.faces), 3, 2)) if mesh.uvs is None else mesh.uvs
     points = transform_points(pose, mesh.vertices)
     turn = pose[:3, :3].T
     corners = np.concatenate([points[mesh.faces], mesh.normals @ turn, uvs], axis=2, dtype=np.float32)
-    return corners.reshape(-1, 8), look
+    return corners.reshape(-1, 8), material
 
 
 @lru_cache(maxsize=64)
@@ -112,33 +112,33 @@ def _surface(shape: Shape) -> Surface:
     return as_surface(Shape(link="", kind="mesh", mesh=mesh, material=shape.material))
 
 
-def _to_trimesh(name: str, corners: Array, look: Material, opacity: float) -> trimesh.Trimesh:
+def _to_trimesh(name: str, corners: Array, material: Material, opacity: float) -> trimesh.Trimesh:
     _, first, faces = np.unique(corners.view("V32").ravel(), return_index=True, return_inverse=True)
     corners = corners[first]
-    color = np.array(look.color)
-    textured = bool(look.textures())
+    color = np.array(material.color)
+    textured = bool(material.textures())
     visual: Any = trimesh.visual
-    alpha_mode = "blend" if opacity < 1 else look.alpha_mode
-    material = visual.material.PBRMaterial(
+    alpha_mode = "blend" if opacity < 1 else material.alpha_mode
+    pbr = visual.material.PBRMaterial(
         name=name,
-        baseColorFactor=[*to_linear(color), opacity * look.opacity],
+        baseColorFactor=[*to_linear(color), opacity * material.opacity],
         alphaMode=None if alpha_mode == "opaque" else alpha_mode.upper(),
-        alphaCutoff=look.alpha_cutoff if alpha_mode == "mask" else None,
-        baseColorTexture=Image.fromarray(look.texture.channels()) if look.texture else None,
-        roughnessFactor=look.roughness,
-        metallicFactor=look.metallic,
-        doubleSided=(look.double_sided and look.alpha_mode == "mask") or None,
-        emissiveFactor=np.minimum(look.emission_color, 1) if any(look.emission_color) else None,
+        alphaCutoff=material.alpha_cutoff if alpha_mode == "mask" else None,
+        baseColorTexture=Image.fromarray(material.texture.channels()) if material.texture else None,
+        roughnessFactor=material.roughness,
+        metallicFactor=material.metallic,
+        doubleSided=(material.double_sided and material.alpha_mode == "mask") or None,
+        emissiveFactor=np.minimum(material.emission_color, 1) if any(material.emission_color) else None,
         **{
             key: Image.fromarray(used.texture.pixels)
             for field, key in _MAPS.items()
-            if (used := getattr(look, field))
+            if (used := getattr(material, field))
         },
     )
     return trimesh.Trimesh(
         corners[:, :3],
         faces.reshape(-1, 3),
         vertex_normals=corners[:, 3:6],
-        visual=visual.TextureVisuals(corners[:, 6:] * (1, -1) + (0, 1) if textured else None, material),
+        visual=visual.TextureVisuals(corners[:, 6:] * (1, -1) + (0, 1) if textured else None, pbr),
         process=False,
     )

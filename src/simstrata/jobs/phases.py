@@ -185,13 +185,13 @@ class Phases:
 
     def _begin(self, title: str, request: RunRequest | None = None) -> None:
         """Start a step, perhaps of one run. An error from now on is logged as that step's."""
-        self._step = self._about(request, title) if request else title
+        self._step = self._with_run_name(request, title) if request else title
 
     def _passed(self, found: str) -> None:
         """Log that the current step has passed, with what it measured."""
         self._phase.found.append((self._step, found))
 
-    def _about(self, request: RunRequest, text: str) -> str:
+    def _with_run_name(self, request: RunRequest, text: str) -> str:
         """Put the run's name before a text, if the job has several runs."""
         return f"{request.path.name}: {text}" if self._requests[1:] else text
 
@@ -260,7 +260,7 @@ class Phases:
         return fill_run(plan_run(request, self._progress), pool, self._progress)
 
     def _record(self, request: RunRequest, pool: WorkerPool) -> Summary:
-        """Fill a run, and log its rejections and the advice that they lead to."""
+        """Collect a run's episodes, and log its rejections and the advice that they lead to."""
         phase = self._phase
         self._begin("episodes", request)
         summary = self._fill(request, pool)
@@ -268,9 +268,9 @@ class Phases:
             report = measure_run(summary.path, self._progress)[0]
             for cause in report.rejections.values():
                 phase.failures.append(
-                    self._about(request, f"{cause.count:,} rejected, such as: {cause.example}")
+                    self._with_run_name(request, f"{cause.count:,} rejected, such as: {cause.example}")
                 )
-            phase.advice += [self._about(request, text) for text in report.advice]
+            phase.advice += [self._with_run_name(request, text) for text in report.advice]
             phase.advice.append(f"To see why attempts failed: simstrata report {RUNS}/{summary.path.name}")
         found = f"kept {summary.n_success:,} of {summary.n_attempts:,} tried, in {summary.elapsed_s:.0f} s"
         self._passed(found + (self._review_fleet(summary.path) if self._job.kind == "fleet" else ""))

@@ -164,7 +164,7 @@ def _write_job(file: JobFile, output: OutputFolder) -> None:
     path = file.folder / JOB
     if _describes_job(path, file.written):
         return
-    if path.exists() and not (output.manifest.proves(JOB) or output.manifest.is_adopted(JOB)):
+    if path.exists() and not (output.manifest.is_unchanged(JOB) or output.manifest.is_adopted(JOB)):
         raise InputError(
             f"{path} holds a different job. Edit and run that file, move it, or choose another --name."
         )

@@ -92,7 +92,7 @@ class ArmIk:
         """
         if len(self._qpos) < 6:
             joints = self.nearest(world_from_tool, seed)
-            distance, angle = self.miss(world_from_tool, joints)
+            distance, angle = self.pose_error_norms(world_from_tool, joints)
             return joints if distance < TOLERANCE and angle <= slack else None
         target = self._mount_from_world @ world_from_tool @ self._tool_from_hand
         joints = np.array(seed, dtype=np.float64)
@@ -127,7 +127,7 @@ class ArmIk:
                     break
         return joints
 
-    def miss(self, world_from_tool: Array, joints: Array) -> tuple[float, float]:
+    def pose_error_norms(self, world_from_tool: Array, joints: Array) -> tuple[float, float]:
         """Return the tool's position error in metres and its orientation error in radians."""
         tool = self.tool_pose(joints)
         cosine = ((tool[:3, :3] * world_from_tool[:3, :3]).sum() - 1) / 2

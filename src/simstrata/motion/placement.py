@@ -43,7 +43,7 @@ def base_rotation(live: Live, start: Array, end: Array) -> Rotation:
     return Rotation.from_rotvec((0, 0, math.remainder(math.atan2(y1, x1) - math.atan2(y0, x0), math.tau)))
 
 
-def _righted(live: Live, name: str) -> Array:
+def _settled_rotation(live: Live, name: str) -> Array:
     """Return the object's rotation, tipped to the nearest likely stable pose if within `MAX_RIGHTING`."""
     rotation = live.pose(name)[:3, :3]
     poses = stable_poses(live.world, name)
@@ -57,9 +57,9 @@ def _righted(live: Live, name: str) -> Array:
 
 
 def _rotations(live: Live, place: Place) -> Iterator[Array]:
-    """Yield candidate rotations for the placed object, nearest first to what turning the base would give."""
+    """Yield candidate orientations for the placed object, those that turn the wrist least first."""
     swing = base_rotation(live, live.point(place.name), live.point(place.goal))
-    natural = swing.as_matrix() @ _righted(live, place.name)
+    natural = swing.as_matrix() @ _settled_rotation(live, place.name)
     turns = TURNS
     if place.yaw is not None:
         yaw_change = place.yaw - math.atan2(natural[1, 0], natural[0, 0])

@@ -125,7 +125,7 @@ def plan_route(occupancy: OccupancyMap, radius: float, start: ArrayLike, goal: A
 
 
 def shortcut_route(occupancy: OccupancyMap, route: Array, enough: float) -> Array:
-    """Return a route with corners cut wherever that keeps its clearance there, or `enough` metres of it."""
+    """Return a shortened route. A shortcut keeps the old clearance, or at least `enough` metres."""
     room = np.minimum(occupancy.clearance_at(route), np.float32(enough))
 
     def is_clear(first: int, last: int) -> bool:

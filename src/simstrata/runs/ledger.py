@@ -136,7 +136,7 @@ class Ledger:
         return attempt - bisect_left(self._failed, attempt)
 
     def open_attempts(self, limit: int) -> Iterator[int]:
-        """Yield attempts with neither a failure nor an intact episode, below `limit` or `frontier`."""
+        """Yield the numbers of the attempts still to run, below `limit` or else the last kept attempt."""
         settled = {*self.failures, *self.kept.values()}
         return (attempt for attempt in range(max(limit, self.frontier)) if attempt not in settled)
 

@@ -114,7 +114,7 @@ def _reaches(world: CompiledWorld, arm: str, ik: ArmIk, name: str) -> bool:
     closing = np.array([math.cos(heading), math.sin(heading), 0.0])
     down = np.array([0.0, 0.0, -1.0])
     tool[:3] = np.column_stack([np.cross(closing, down), closing, down, link.pose[:3]])
-    distance, angle = ik.miss(tool, ik.nearest(tool, home))
+    distance, angle = ik.pose_error_norms(tool, ik.nearest(tool, home))
     return distance < REACH_TOLERANCE and angle < (
         GRASP_ORIENTATION_TOLERANCE if link.moving else ORIENTATION_TOLERANCE
     )

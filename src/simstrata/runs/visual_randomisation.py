@@ -21,7 +21,7 @@ from simstrata.tasks.randomising.visual import randomise_appearance
 
 DETAIL = "randomised"
 """The key of the sampled randomisation values in an episode's `details`."""
-_LOOK = "look_settings"
+_APPEARANCE_KEY = "look_settings"
 _STREAM = 1 << 16
 """An offset that separates randomisation's random streams from those of worlds and drivers."""
 
@@ -50,7 +50,9 @@ def apply_visual_randomisation(
     The values of any earlier visual randomisation are dropped from the origin.
     """
     values = {
-        kind: value for kind, value in randomisation_values(origin).items() if kind not in (*VISUAL, _LOOK)
+        kind: value
+        for kind, value in randomisation_values(origin).items()
+        if kind not in (*VISUAL, _APPEARANCE_KEY)
     }
     if not (settings and settings.visual_settings()):
         return recording, with_randomisation_values(origin, values), shots
@@ -59,7 +61,9 @@ def apply_visual_randomisation(
     appearance = randomise_appearance(recording, shots, origin.prompt, settings, key, is_foreign)
     return (
         appearance.recording,
-        with_randomisation_values(origin, values | appearance.values | {_LOOK: settings.visual_settings()}),
+        with_randomisation_values(
+            origin, values | appearance.values | {_APPEARANCE_KEY: settings.visual_settings()}
+        ),
         appearance.shots,
     )
 
@@ -96,11 +100,11 @@ def is_rendered_with(
     values = randomisation_values(stored.meta)
     draws = values.get("cameras", {})
     shots = render_settings.shots(plain_scene(stored, outline=True))
-    same_look = values.get(_LOOK, {}) == (settings.visual_settings() if settings else {})
+    same_appearance = values.get(_APPEARANCE_KEY, {}) == (settings.visual_settings() if settings else {})
     same_sensors = list(stored.meta.sensors.values()) == render_settings.resolve_sensors(stored.outline)
     return (
         stored.meta.renderer == render_settings.renderer
-        and same_look
+        and same_appearance
         and same_sensors
         and list(stored.meta.cameras.values()) == [perturb_camera(s, draws.get(s.name)) for s in shots]
     )

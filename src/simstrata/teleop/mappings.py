@@ -82,7 +82,7 @@ class InputMapper(ABC):
         """Return the next action, limited to what the arm can move in one row."""
         last = self._simulation.actions[self._name]
         arm = self._arm
-        change = self._wanted(last[:-1]) - last
+        change = self._target_action(last[:-1]) - last
         reach = np.append(arm.max_velocities, arm.full_opening / GRIP_SECONDS) / self._simulation.fps
         change[:-1] /= max(np.abs(change[:-1] / reach[:-1]).max(), 1)
         change[-1] = np.clip(change[-1], -reach[-1], reach[-1])
@@ -90,7 +90,7 @@ class InputMapper(ABC):
         return action
 
     @abstractmethod
-    def _wanted(self, joints: Array) -> Array:
+    def _target_action(self, joints: Array) -> Array:
         """Return the desired action before rate limiting, given the current joint targets."""
 
 
@@ -104,7 +104,7 @@ class JointMirrorMapper(InputMapper):
         self._limits = (ik.low, ik.high)
         self._rows = 0
 
-    def _wanted(self, joints: Array) -> Array:
+    def _target_action(self, joints: Array) -> Array:
         reading = self._leader.read()
         self._rows += 1
         fraction = min(self._rows / (RAMP_SECONDS * self._simulation.fps), 1.0)
@@ -145,7 +145,7 @@ class PoseDeltaMapper(_ToolMapper):
         self._place = tip[:3, 3]
         self._base = simulation.pose(name)[:3, :3]
 
-    def _wanted(self, joints: Array) -> Array:
+    def _target_action(self, joints: Array) -> Array:
         reading = self._leader.read()
         settings = self._settings
         tool = self._tool.copy()
@@ -175,9 +175,9 @@ class ToolVelocityMapper(_ToolMapper):
         """Set the yaw of the "away" direction, in radians."""
         self._axes = Rotation.from_euler("z", heading).as_matrix()
 
-    def _wanted(self, joints: Array) -> Array:
+    def _target_action(self, joints: Array) -> Array:
         motion, rotvec = self._sticks.read().reshape(2, 3) @ self._axes.T / self._simulation.fps
-        distance, angle = self._ik.miss(self._tool, joints)
+        distance, angle = self._ik.pose_error_norms(self._tool, joints)
         if distance > 0.003 or angle > 0.03:  # It could not follow, so the target waits for it.
             self._tool = self._ik.tool_pose(joints)
         tool = self._tool.copy()

@@ -24,7 +24,7 @@ DRIVER = "teleop"
 NOT_BY_HAND = ("max_attempts", "keep_failures", "cluster", "randomise", "export")
 
 
-class _Own(DeviceSettings, TeleopMapping, FamilyTeleopSettings):
+class _TeleopOnlySettings(DeviceSettings, TeleopMapping, FamilyTeleopSettings):
     family: str | None = None
     """Instead of a task: go through this family's numbered tasks, skipping those that have their episodes."""
     tasks: Annotated[Names | None, Flag("N [N ...]", words=True)] = None
@@ -33,7 +33,7 @@ class _Own(DeviceSettings, TeleopMapping, FamilyTeleopSettings):
     """Store no failed takes. Otherwise those that you keep go to the run's `rejected` folder."""
 
 
-class TeleopSettings(CollectSettings, _Own):
+class TeleopSettings(CollectSettings, _TeleopOnlySettings):
     """The settings of `teleop`."""
 
     task: TaskName = ""
@@ -67,7 +67,7 @@ def make_plan(values: Mapping[str, Any]) -> TeleopPlan:
     if refused := [key for key in NOT_BY_HAND if key in values]:
         raise InputError(f"`{refused[0]}` does not apply to teleoperation.")
     settings = validate_command_settings(TeleopSettings, values)
-    shared = {key: value for key, value in values.items() if key not in _Own.model_fields}
+    shared = {key: value for key, value in values.items() if key not in _TeleopOnlySettings.model_fields}
     if settings.family is None:
         if settings.tasks:
             raise InputError("--tasks picks among a family's numbered tasks. Give --family too.")

@@ -18,7 +18,7 @@ MAX_DEPTH, MAX_ITEMS = 50, 5_000_000
 """Limits on a pickle's nesting and item count. A shared object counts once for each reference."""
 
 
-class _Noted:
+class _Placeholder:
     """A placeholder for a pickled object. It records the constructor's arguments and the state."""
 
     arguments: tuple[Any, ...] = ()
@@ -31,7 +31,7 @@ class _Noted:
         self.state = state
 
 
-class _Dtype(_Noted):
+class _Dtype(_Placeholder):
     def build(self) -> np.dtype[Any]:
         code = self.arguments[0]
         order = self.state[1]
@@ -40,7 +40,7 @@ class _Dtype(_Noted):
         return np.dtype(object if code[0] == "O" else order + code)
 
 
-class _Array(_Noted):
+class _Array(_Placeholder):
     def build(self) -> Any:
         _, shape, dtype, is_fortran, data = self.state
         if dtype.build() != np.dtype(object):
@@ -48,19 +48,19 @@ class _Array(_Noted):
         return np.fromiter(map(_built, data), object, len(data)).reshape(shape)
 
 
-class _Buffer(_Noted):
+class _Buffer(_Placeholder):
     def build(self) -> Any:
         data, dtype, shape, order = self.arguments
         return np.frombuffer(data, dtype.build()).reshape(shape, order=order)
 
 
-class _Scalar(_Noted):
+class _Scalar(_Placeholder):
     def build(self) -> Any:
         dtype, data = self.arguments
         return data if dtype.build().kind == "S" else np.frombuffer(data, dtype.build())[0]
 
 
-class _Bytes(_Noted):
+class _Bytes(_Placeholder):
     """A placeholder for bytes and bytearrays as old pickle protocols encode them."""
 
     def build(self) -> Any:
@@ -68,7 +68,7 @@ class _Bytes(_Noted):
         return data.encode("latin-1") if isinstance(data, str) else bytes(memoryview(data))
 
 
-_STAND_INS: dict[tuple[str, str], type[_Noted]] = {
+_STAND_INS: dict[tuple[str, str], type[_Placeholder]] = {
     ("numpy", "ndarray"): _Array,
     ("numpy", "dtype"): _Dtype,
     ("numpy._core.multiarray", "_reconstruct"): _Array,

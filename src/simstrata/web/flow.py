@@ -75,7 +75,7 @@ class Flow:
         self._resuming = False
         self._step = "welcome" if self._project else "device"
         self._on_choose("keyboard")
-        self._shown = self._look()
+        self._shown = self._poll_step()
 
     def attach(self, server: Server) -> None:
         """Register the flow's socket with a server that serves flow.html."""
@@ -89,7 +89,7 @@ class Flow:
                 self._busy = ""
                 with suppress(queue.Empty):
                     self._serve(self._requests.get(timeout=TICK))
-                self._shown = self._look()
+                self._shown = self._poll_step()
         finally:
             self._disconnect()
 
@@ -130,7 +130,7 @@ class Flow:
     def _progress(self, stage: str, done: int, total: int, note: str = "") -> None:
         self._busy = f"{stage}: {done} of {total}" if done < total else ""
 
-    def _look(self) -> tuple[str, Message, SceneSnapshot | None]:
+    def _poll_step(self) -> tuple[str, Message, SceneSnapshot | None]:
         step = self._step
         project = self._project
         if step == "welcome" and project:
@@ -139,9 +139,9 @@ class Flow:
         if step == "device":
             return step, self._look_at_device(), None
         if step == "calibrate":
-            return step, self._calibrating.look(), self._calibrating.snapshot
+            return step, self._calibrating.poll(), self._calibrating.snapshot
         if step == "settings":
-            return step, self._settings.look() | {"can_reuse": self._can_reuse()}, self._settings.snapshot
+            return step, self._settings.poll() | {"can_reuse": self._can_reuse()}, self._settings.snapshot
         if step == "review" and project:
             recorded = self._review.run == project.recorded
             generation = self._generation
@@ -154,7 +154,7 @@ class Flow:
                 "note": "" if recorded else generation.note,
                 "advice": waiting if recorded else generation.advice,
             }
-            return step, self._review.look() | about, self._review.snapshot
+            return step, self._review.poll() | about, self._review.snapshot
         return step, {}, None
 
     def _look_at_device(self) -> Message:
@@ -291,7 +291,7 @@ class Flow:
                 self._step = "welcome"
             else:
                 self._on_to_settings()
-            self._shown = self._look()
+            self._shown = self._poll_step()
         finally:
             self._session = None
 

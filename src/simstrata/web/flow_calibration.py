@@ -74,7 +74,7 @@ class CalibrationStep:
             self._leader.file = self._draft
             self._applied = True
 
-    def look(self) -> Message:
+    def poll(self) -> Message:
         """Take a sample from the leader, and return the step's state for the page."""
         calibration = self._calibration
         kind = self._leader.kind

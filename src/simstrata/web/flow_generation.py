@@ -33,7 +33,7 @@ class GenerationStep:
         self._stage = -1
         self._kept = 0
         self._attempts = 0
-        self._wanted = 0
+        self._n_requested = 0
         self._running = False
         self._cores = usable_cores()
         self.note = ""
@@ -51,7 +51,7 @@ class GenerationStep:
             "stopping": self._stopping,
             "cores": self._cores,
             "kept": self._kept,
-            "wanted": self._wanted,
+            "wanted": self._n_requested,
             "attempts": self._attempts,
             "stages": [stage.partition(" ")[2] for stage in STAGES],
             "stage": ["now" if i in working else "done" if i < self._stage else "" for i in stages],
@@ -64,7 +64,7 @@ class GenerationStep:
 
     def run(self, source: Path, run: Path, episodes: int, settings: Mapping[str, Any]) -> None:
         """Generate episodes from `source` into the folder `run`, then set `note` and `advice`."""
-        self._wanted = episodes
+        self._n_requested = episodes
         self._running = True
         problem = None
         try:

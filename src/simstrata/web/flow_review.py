@@ -46,7 +46,7 @@ class ReviewStep:
         self._row = min(max(row, 0), len(self._poses) - 1)
         self._began = None
 
-    def look(self) -> Message:
+    def poll(self) -> Message:
         """Advance playback to the current time, and return the player's state for the page."""
         rows = len(self._poses)
         count = len(self._episodes)

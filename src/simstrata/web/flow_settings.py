@@ -86,7 +86,7 @@ class SettingsStep:
         self._layout += 1
         self.change({}, {})
 
-    def look(self) -> Message:
+    def poll(self) -> Message:
         """Run the probe if it is due, and return the step's state for the page."""
         if self._probe_at is not None and time.monotonic() > self._probe_at:
             self._warnings = [str(finding) for finding in probe(self.task, draws=PROBE_DRAWS)]

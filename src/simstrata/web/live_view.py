@@ -121,7 +121,7 @@ class LiveRenderer:
 def stream_to_page(
     socket: Socket, snapshot: Callable[[], tuple[Message, list[bytes]]], take: Callable[[Message], None]
 ) -> None:
-    """Stream `snapshot`'s status and images to a page as they change, and pass its messages to `take`."""
+    """Send a page each new status and image from `snapshot`, and pass its messages to `take`."""
     room = threading.Semaphore(IN_FLIGHT)
     closed = threading.Event()
 

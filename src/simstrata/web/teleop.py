@@ -41,10 +41,10 @@ class SessionPage:
             if isinstance(name := message.get("command"), str):
                 session.command(name, message)
 
-        def look() -> tuple[Message, list[bytes]]:
+        def poll() -> tuple[Message, list[bytes]]:
             return session.status, renderer.images(session.snapshot)
 
-        server.on_socket(path, lambda socket: stream_to_page(socket, look, receive))
+        server.on_socket(path, lambda socket: stream_to_page(socket, poll, receive))
 
 
 class TeleopPage(SessionPage):

@@ -121,7 +121,7 @@ class FilmCameras(Mechanism):
             overhead[_POSITION] = (*centre, OVERHEAD_HEIGHT)
             overhead[_AIM] = (*centre, 0.0)
 
-    def _sights(self, subject: Array, distance: float) -> tuple[Array, Array, Array]:
+    def _viewpoints(self, subject: Array, distance: float) -> tuple[Array, Array, Array]:
         """Return points (bearings, n, 2) around a subject, their distances, and the heights that see it."""
         radii = distance * _SHARES
         points = subject[:2] + _RAYS * radii[:, None]
@@ -132,7 +132,7 @@ class FilmCameras(Mechanism):
         skyline = self.skyline
         robot = world.robots[self.robots[int(view[_SUBJECT])]]
         behind = min(4 * robot.model.file.chase.behind, MAX_BEHIND) if isinstance(robot, Mobile) else 4.0
-        points, radii, heights = self._sights(subject, behind)
+        points, radii, heights = self._viewpoints(subject, behind)
         costs = (
             0.6 * (behind - radii)
             + np.maximum(heights - LOW, 0)
@@ -154,7 +154,7 @@ class FilmCameras(Mechanism):
     def _tripod(self, world: CompiledWorld, subject: Array, robots: Array) -> tuple[float, ...]:
         """Return a camera position ahead of a robot, beside its path and with a clear view of it."""
         assert world.site is not None
-        points, radii, heights = self._sights(subject, TRIPOD_DISTANCE)
+        points, radii, heights = self._viewpoints(subject, TRIPOD_DISTANCE)
         occupancy = world.site.occupancy
         gaps = np.linalg.norm(points[:, :, None] - robots, axis=3).min(2)
         costs = -radii - 3 * np.cos(_BEARINGS - heading(subject))[:, None] + 4 * np.maximum(2 - gaps, 0)

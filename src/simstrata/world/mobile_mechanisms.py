@@ -42,9 +42,9 @@ class GaitController(Mechanism):
         joints = row.joint_positions[robot.driven_columns], row.joint_velocities[robot.driven_columns]
         if robot.fall(row.poses):  # Go limp, since the policy would thrash.
             return np.concatenate([joints[0], state[len(self.gait.joints) :]])
-        feeling = GaitObservation(row.time, velocity, spin, -rotation[2], *joints)
+        observation = GaitObservation(row.time, velocity, spin, -rotation[2], *joints)
         forward, turn_rate = actions[self.robot]
-        return np.concatenate(self.gait.step(feeling, forward, turn_rate, state[len(self.gait.joints) :]))
+        return np.concatenate(self.gait.step(observation, forward, turn_rate, state[len(self.gait.joints) :]))
 
     def write_controls(self, world: CompiledWorld, state: Array, controls: Array) -> None:
         controls[world.mobile(self.robot).actuators] = state[: len(self.gait.joints)]
@@ -52,7 +52,7 @@ class GaitController(Mechanism):
 
 @dataclass(frozen=True)
 class ChaseCamera(Mechanism):
-    """A mechanism that keeps a camera behind a robot, lagging in turns and in front of mapped obstacles.
+    """A mechanism that keeps a camera behind a robot. It lags in turns, and closes in to avoid obstacles.
 
     Its state is the time, the camera's bearing and its distance.
     """

@@ -53,7 +53,7 @@ def render_report_page(runs: Sequence[tuple[RunReport, Samples]]) -> str:
                 tag("a", run.path.name, href=f"#run{i}"),
                 f"{run.n_episodes:,}",
                 f"{run.n_attempts:,}",
-                *_yield(run),
+                *_success_rate(run),
             )
             for i, (run, _) in enumerate(runs)
         ]
@@ -79,7 +79,7 @@ def _table(heads: Sequence[str], rows: Sequence[Sequence[str | Element]]) -> Ele
     return tag("table", tag("tr", *(tag("th", head) for head in heads)), *lines)
 
 
-def _yield(run: RunReport) -> tuple[str, str]:
+def _success_rate(run: RunReport) -> tuple[str, str]:
     rate = "none" if run.success_rate is None else f"{run.success_rate:.1%}"
     return rate, f"95% interval: {run.interval[0]:.1%} to {run.interval[1]:.1%}"
 
@@ -90,7 +90,7 @@ def _overview(run: RunReport, samples: Samples) -> Parts:
     time = f", in {run.elapsed_s:,.0f} s" if run.elapsed_s is not None else ""
     cards = (
         ("Episodes", f"{run.n_episodes:,}", f"of {run.n_requested:,} asked for" if run.n_requested else ""),
-        ("Yield", *_yield(run)),
+        ("Yield", *_success_rate(run)),
         ("Attempts", f"{run.n_attempts:,}", f"{run.n_attempts - run.n_success:,} not kept{time}"),
         ("On disk", decimal(sum(run.disk_bytes.values())), f"{run.n_rows:,} rows"),
     )

@@ -38,7 +38,7 @@ _GEOM_FIELDS = (
 
 
 class MeshFile:
-    """A mesh file of a model, which is read at most once for its looks and once for its objects."""
+    """A mesh file of a model, which is read at most once for rendering and once for collisions."""
 
     def __init__(self, path: Path, textures: Textures) -> None:
         self.path = path

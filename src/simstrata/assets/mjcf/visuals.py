@@ -73,7 +73,7 @@ def add_shape(spec: mujoco.MjSpec, body: mujoco.MjsBody, shape: Shape) -> None:
 
 
 def _is_speck(mesh: Mesh, size: Vector) -> bool:
-    """Return whether a mesh has no area to speak of."""
+    """Return whether a mesh has a negligible area."""
     for faces in (mesh.faces[:8], mesh.faces):
         a, b, c = (mesh.vertices[faces] * [side or 1.0 for side in size]).swapaxes(0, 1)
         if np.abs(np.cross(b - a, c - a)).max() > _SPECK**2:

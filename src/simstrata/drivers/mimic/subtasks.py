@@ -56,7 +56,7 @@ def find_subtasks(demo: Demo) -> list[Subtask]:
 
 
 def _of_arm(demo: Demo, arm: str) -> Iterator[tuple[_Span, Subtask]]:
-    """Yield one arm's subtasks, each with its core rows.
+    """Yield one arm's subtasks, each with the rows in which it grasps, places or pushes its object.
 
     Neighbouring subtasks extend at most to the row where the tool is highest between them.
     """

@@ -39,16 +39,16 @@ class ImageSource(Record):
     """The `view_digest` that the camera would have without effects or path tracing."""
 
     @property
-    def look(self) -> dict[str, Any]:
+    def image_settings(self) -> dict[str, Any]:
         """The effect and renderer settings that change the images, keyed as for `--set`. Omits seeds."""
-        look: dict[str, Any] = {}
+        settings: dict[str, Any] = {}
         if self.effects:
             effects = self.effects.model_dump(exclude_defaults=True, exclude={"seed", "depth_noise"})
-            look |= {f"effects.{name}": value for name, value in effects.items()}
+            settings |= {f"effects.{name}": value for name, value in effects.items()}
         if self.pathtrace:
             tracing = self.pathtrace.model_dump(exclude_defaults=True, exclude={"environment"})
-            look |= {"renderer": "pathtrace"} | {f"pathtrace.{name}": v for name, v in tracing.items()}
-        return look
+            settings |= {"renderer": "pathtrace"} | {f"pathtrace.{name}": v for name, v in tracing.items()}
+        return settings
 
 
 class Conventions(Record):
@@ -102,9 +102,9 @@ def view_digest(shot: EpisodeCamera) -> str:
 
     Datasets identify their episodes by it, so it must never change.
     """
-    look = shot.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}})
+    effects = shot.model_dump(include={"effects", "pathtrace"}, exclude={"pathtrace": {"environment"}})
     lens = [round(shot.fx / shot.height, 6), round(shot.fy / shot.height, 6)]
-    return json_digest(shot.link, shot.pose, *lens, *look.values())
+    return json_digest(shot.link, shot.pose, *lens, *effects.values())
 
 
 def json_digest(*values: Any) -> str:

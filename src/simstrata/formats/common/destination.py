@@ -196,7 +196,7 @@ def _carry_card_notes(old: Manifest, card: Path) -> list[str]:
     They are that of the generated part and, if the user has added nothing, that of the whole card.
     """
     part = split_card(card.read_bytes())[1]
-    if not (old.folder / CARD).is_file() or old.proves(CARD):
+    if not (old.folder / CARD).is_file() or old.is_unchanged(CARD):
         return [hashlib.sha256(part).hexdigest(), sha256(card)]
     before, old_part, after = split_card((old.folder / CARD).read_bytes())
     with atomic_write(card) as temporary:

@@ -127,7 +127,7 @@ def check_compatibility(
             raise InputError(f"{parts[0][0]} and {path} cannot be in one dataset: {difference}.")
     _check_units(parts, notice)
     if not ignore_effects:
-        _check_looks(parts, notice, seen)
+        _check_effects(parts, notice, seen)
 
 
 def controller_differences(
@@ -162,7 +162,7 @@ def _check_units(
             notice(f"Nothing in {path} shows its units. They are taken to be {UNIT_DESCRIPTIONS[units]}.")
 
 
-def _check_looks(
+def _check_effects(
     parts: Sequence[tuple[Path, Sequence[EpisodeSemantics]]],
     notice: Callable[[str], None],
     seen: Iterable[tuple[str, ImageSource]],
@@ -174,40 +174,45 @@ def _check_looks(
         for key, image in meaning.conventions.images.items()
         if image.rendered
     ]
-    looks: dict[str | None, str] = {}
+    effects_by_view: dict[str | None, str] = {}
     for view, image in (*seen, *((view, image) for _, view, image in rendered)):
-        looks |= {image.plain_view: _words({}), view: _words(image.look)}
+        effects_by_view |= {
+            image.plain_view: _format_settings({}),
+            view: _format_settings(image.image_settings),
+        }
     cameras = {key: image.camera for key, _, image in rendered}
     earlier: dict[str, tuple[Path, set[str]]] = {}
     for path, meanings in parts:
-        for key, own in _looks_by_key(meanings, cameras, looks).items():
-            first, held = earlier.setdefault(key, (path, own))
-            if not (own <= held or held <= own):
+        for key, effects in _effects_by_key(meanings, cameras, effects_by_view).items():
+            first, held = earlier.setdefault(key, (path, effects))
+            if not (effects <= held or held <= effects):
                 raise InputError(
-                    f"The camera effects of {key} differ: {first} has {min(held - own)}, and {path} has "
-                    f"{min(own - held)}. To mix them on purpose, give --ignore-effects."
+                    f"The camera effects of {key} differ: {first} has {min(held - effects)}, and {path} has "
+                    f"{min(effects - held)}. To mix them on purpose, give --ignore-effects."
                 )
-            held |= own
-    _check_unknown_looks(parts, looks, notice)
+            held |= effects
+    _check_unknown_effects(parts, effects_by_view, notice)
 
 
-def _looks_by_key(
-    meanings: Sequence[EpisodeSemantics], cameras: Mapping[str, str], looks: Mapping[str | None, str]
+def _effects_by_key(
+    meanings: Sequence[EpisodeSemantics],
+    cameras: Mapping[str, str],
+    effects_by_view: Mapping[str | None, str],
 ) -> dict[str, set[str]]:
     found = defaultdict(set)
     for meaning in meanings:
         for key, image in meaning.conventions.images.items():
             if image.rendered:
-                found[key].add(_words(image.look))
+                found[key].add(_format_settings(image.image_settings))
         for key, camera in cameras.items() if meaning.lacks_cameras else ():
-            if camera in meaning.views and meaning.views[camera] in looks:
-                found[key].add(looks[meaning.views[camera]])
+            if camera in meaning.views and meaning.views[camera] in effects_by_view:
+                found[key].add(effects_by_view[meaning.views[camera]])
     return found
 
 
-def _check_unknown_looks(
+def _check_unknown_effects(
     parts: Sequence[tuple[Path, Sequence[EpisodeSemantics]]],
-    looks: Mapping[str | None, str],
+    effects_by_view: Mapping[str | None, str],
     notice: Callable[[str], None],
 ) -> None:
     """Check the cameras that have no record and match no other, whose effects or only whose pose may differ.
@@ -219,14 +224,16 @@ def _check_unknown_looks(
         for _, meanings in parts
         for meaning in meanings
         for image in meaning.conventions.images.values()
-        if image.look
+        if image.image_settings
     }
     views = [{pair for meaning in meanings for pair in meaning.views.items()} for _, meanings in parts]
     for number, (path, meanings) in enumerate(parts):
         if not any(meaning.lacks_cameras for meaning in meanings):
             continue
         others = set[tuple[str, str]]().union(*views[:number], *views[number + 1 :])
-        matched = {camera for camera, view in views[number] if view in looks or (camera, view) in others}
+        matched = {
+            camera for camera, view in views[number] if view in effects_by_view or (camera, view) in others
+        }
         shared = {camera for camera, _ in views[number]} & {camera for camera, _ in others}
         if unproven := sorted((shared - matched) & with_effects):
             raise InputError(
@@ -240,5 +247,5 @@ def _check_unknown_looks(
             )
 
 
-def _words(look: Mapping[str, Any]) -> str:
-    return " ".join(f"{name}={json.dumps(value)}" for name, value in look.items()) or "none"
+def _format_settings(settings: Mapping[str, Any]) -> str:
+    return " ".join(f"{name}={json.dumps(value)}" for name, value in settings.items()) or "none"

@@ -11,7 +11,7 @@ from simstrata.render.cpu.vectors import add_scaled, column, ray
 
 
 class AlphaTest(NamedTuple):
-    """What a pass over shapes with alpha needs. Kernels are compiled anew for it, and without it for None."""
+    """The data for alpha-testing fragments. A kernel that gets None instead is compiled without the test."""
 
     tables: SceneTables
     placed: Array

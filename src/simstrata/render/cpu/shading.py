@@ -310,7 +310,7 @@ def _light(
     pixel: int,
     alphas: Array | None,
 ) -> None:
-    """Light the sheet's square `k`, and store its light terms."""
+    """Compute the lighting of 4×4 pixel square `k` of the scratch array `sheet`, into `terms`."""
     at = k * _SIZE
     width = ids.shape[1]
     covered = load_square(ids, pixel, width) > 0

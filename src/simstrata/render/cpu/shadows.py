@@ -32,7 +32,7 @@ from simstrata.render.cpu.visibility import Raster
 
 
 class ShadowReceiver:
-    """A raster that receives shadows."""
+    """A view's raster, with the depth range of each tile, on which shadows are computed."""
 
     def __init__(self, raster: Raster, world_from_clip: Array) -> None:
         self._raster = raster

@@ -40,8 +40,8 @@ def randomise_appearance(
 ) -> VisualRandomisation:
     """Randomise the lights, textures, room and cameras of a recording, which must be unrandomised.
 
-    With `is_foreign`, the scene is not a task's. A kind that finds nothing to change in it is then left out
-    with a notice, since `visual` names all kinds and few such scenes have a room.
+    `is_foreign` marks a scene that no task built, such as an import. A randomisation that does not apply to
+    it, such as `room` without walls, is then skipped with a notice instead of raising an error.
     """
     plain = scene = recording.scene
     points = points_of_interest(recording)

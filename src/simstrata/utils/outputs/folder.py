@@ -65,7 +65,7 @@ class OutputFolder:
 
     def remove(self, name: str) -> None:
         """Delete a file if it is exactly as the command wrote it, and otherwise leave it."""
-        if self.manifest.proves(name):
+        if self.manifest.is_unchanged(name):
             (self.path / name).unlink()
             self.manifest.add(name, None)
             self.manifest.save()

@@ -63,7 +63,7 @@ class Manifest:
         """Return whether a file was listed by `adopt`, without a checksum."""
         return UNKNOWN in self.checksums.get(name, ())
 
-    def proves(self, name: str) -> bool:
+    def is_unchanged(self, name: str) -> bool:
         """Return whether a file is byte for byte as the command wrote it."""
         path = self.folder / name
         if self.checksums.get(name, [UNKNOWN]) == [UNKNOWN] or path.is_symlink() or not path.is_file():
@@ -83,7 +83,7 @@ class Manifest:
         return [
             name
             for name in self.checksums
-            if not (self.proves(name) or (self.is_adopted(name) and (self.folder / name).exists()))
+            if not (self.is_unchanged(name) or (self.is_adopted(name) and (self.folder / name).exists()))
         ]
 
     def add(self, name: str, checksum: str | None) -> None:

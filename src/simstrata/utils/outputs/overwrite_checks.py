@@ -24,7 +24,7 @@ def is_replaceable(manifest: Manifest, name: str, successor: Path) -> bool:
         return True
     if path.is_symlink():
         return successor.is_symlink() and successor.readlink() == path.readlink()
-    if manifest.proves(name):
+    if manifest.is_unchanged(name):
         return True
     if not (path.is_file() and successor.is_file()) or successor.is_symlink():
         return False

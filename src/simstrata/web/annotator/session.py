@@ -127,16 +127,16 @@ class _Session:
             try:
                 yield
             except ValidationError as error:
-                self._tell(f"Bad request: {format_validation_error(error)}", False)
+                self._set_message(f"Bad request: {format_validation_error(error)}", False)
             except SimstrataError as error:
-                self._tell(str(error), False)
+                self._set_message(str(error), False)
             if self._editor.draft != before:
                 self._editor.remember()
             state = self._gripper(dragging) | ({} if dragging else self._saved()) | {"news": self._news}
             for socket in self._sockets:
                 socket.send(state)
 
-    def _tell(self, text: str, ok: bool = True) -> None:
+    def _set_message(self, text: str, ok: bool = True) -> None:
         self._news = {"text": text, "ok": ok}
 
     def _choose(self, key: str) -> None:
@@ -162,18 +162,18 @@ class _Session:
                 editor.place(editor.pose)
             case "test", _:
                 trial = editor.test()
-                self._tell(f"{str(trial).capitalize()}.", trial.held)
+                self._set_message(f"{str(trial).capitalize()}.", trial.held)
             case "store", _:
                 number = editor.store()
                 trial = editor.test()
                 verdict = "It holds in physics." if trial.held else f"But in physics {trial}."
-                self._tell(f"Stored as grasp {number}. {verdict}", trial.held)
+                self._set_message(f"Stored as grasp {number}. {verdict}", trial.held)
             case "generate", _:
-                self._tell(f"Generated grasps added: {editor.generate()}.")
+                self._set_message(f"Generated grasps added: {editor.generate()}.")
             case "delete_generated", _:
                 editor.delete([entry for entry in editor.entries().values() if entry.source == "generated"])
             case "undo", _:
-                self._tell(f"Grasps brought back: {editor.undo()}.")
+                self._set_message(f"Grasps brought back: {editor.undo()}.")
             case "load", Entry() as entry:
                 editor.place(entry.object_from_gripper)
             case "keep", Entry() as entry:
@@ -214,7 +214,7 @@ class _Session:
             entries = self._editor.entries()
             annotated = self._file.annotated()
         except InputError as error:  # Someone has spoilt the file since.
-            self._tell(str(error), False)
+            self._set_message(str(error), False)
             return {}
         counts = {
             key: sum(e.gripper in (None, self._arm.name) for e in entries)

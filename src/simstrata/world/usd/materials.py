@@ -71,7 +71,9 @@ class ShaderReader:
         linear = np.array((0.45,) * 3 if color is None else color)[:3]
         material = self._with_opacity(material.changed(color=srgb(linear)), shader)
         material = material.changed(
-            **self._finish(shader), **self._emission(shader, linear), **self._relief(shader)
+            **self._finish(shader),
+            **self._emission(shader, linear),
+            **self._normal_and_occlusion_maps(shader),
         )
         return BoundMaterial(material, tuple(self._uvs), colors, _primvar(shader, "opacity"))
 
@@ -112,7 +114,7 @@ class ShaderReader:
         is_own_color = np.allclose(share * color, glow, atol=1e-3)
         return {"emission": share} if is_own_color else {"emission_color": as_vector(glow)}
 
-    def _relief(self, shader: Any) -> dict[str, Any]:
+    def _normal_and_occlusion_maps(self, shader: Any) -> dict[str, Any]:
         fields: dict[str, Any] = {}
         if used := self._map(shader, "normal"):
             x, y, z, _ = _scale(shader, "normal")

@@ -51,7 +51,7 @@ def _primitive(element: Element, mesh: Element, table: Callable[[str], Array]) -
     corners = _corners(element, width, lambda rows: look_up(vertices, rows[:, vertex_offset], "a vertex"))
 
     def at_corners(semantic: str) -> dict[str | None, Array]:
-        """Return each set of an input. Writers leave out values by an empty source, or by the index -1."""
+        """Return an input's values at each corner, by `set`. An empty source or index -1 means none."""
         found = {}
         for each, offset in inputs:
             if each.get("semantic") == semantic and len(values := table(each.attrib["source"])):
