@@ -8,6 +8,7 @@ import pytest
 
 import simstrata
 from simstrata.episodes.layout import FORMAT_VERSION
+from simstrata.runs.storage.job import Job, versions
 
 HERE = Path(__file__).parent
 
@@ -28,3 +29,12 @@ def test_a_stored_run_opens_validates_and_renders(version, tmp_path):
     assert np.array_equal(old.instances(camera, row), new.instances(camera, row))
     np.testing.assert_allclose(old.depth(camera, row), new.depth(camera, row), atol=1e-4)
     assert np.abs(old.rgb(camera, row) - new.rgb(camera, row).astype(float)).mean() < 10
+
+
+def test_a_stored_job_differs_only_by_the_packages_that_both_releases_use():
+    stored = Job.model_validate_json((HERE / "format_1/job.json").read_text())
+    today = {package: stored.versions.get(package, own) for package, own in versions().items()}
+    assert today.keys() != stored.versions.keys()
+    assert stored.changes_to(stored.changed(versions=today)) == []
+    (change,) = stored.changes_to(stored.changed(versions=today | {"mujoco": "0"}))
+    assert change.startswith("versions.mujoco")

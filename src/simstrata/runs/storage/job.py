@@ -56,14 +56,16 @@ class Job(Record):
     def changes_to(self, other: "Job") -> list[str]:
         """List the differences from `other`, as "key: old -> new".
 
-        A checksum that only one has is ignored. So is the format's version, which each episode records.
+        A checksum or a package that only one has is ignored. So is the format's version, which each episode
+        records.
         """
         ignored = {"format_version"}
         if not (self.world_sha256 and other.world_sha256):
             ignored.add("world_sha256")
         old, new = (job.model_dump(mode="json", exclude=ignored) for job in (self, other))
-        old["inputs"] = other.inputs | self.inputs
-        new["inputs"] = self.inputs | other.inputs
+        for key in ("inputs", "versions"):
+            old[key] = getattr(other, key) | getattr(self, key)
+            new[key] = getattr(self, key) | getattr(other, key)
         return list(json_differences(old, new))
 
     def with_checksums_from(self, other: "Job") -> "Job":
