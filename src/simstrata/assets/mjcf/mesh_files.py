@@ -29,8 +29,8 @@ _MAX_STL_FACES = 200_000
 """MuJoCo refuses an STL file with more."""
 _MAX_OBJ_BYTES = 8 * MAX_TRIANGLES
 """A larger OBJ file may have too many triangles, which only `read_mesh` checks."""
-_UNUSUAL_IN_OBJ = (b",", b"\\", b"\t", b"\n f", b"  f")
-"""The marks of decimal commas, continued lines, and faces that do not start with "f " in the first column."""
+_UNUSUAL_IN_OBJ = (b",", b"\\", b"\t")
+"""The marks of decimal commas, continued lines and tabs."""
 _GEOM_FIELDS = (
     *("type", "pos", "quat", "size", "meshname", "contype", "conaffinity", "condim", "priority", "friction"),
     *("solref", "solimp", "margin", "gap", "mass", "density", "group", "rgba", "castshadow"),
@@ -157,9 +157,13 @@ def _is_one_run_of_triangles(obj: bytes) -> bool:
     if start < 0 or obj.startswith(b"\xef\xbb\xbf"):
         return False
     vertices_start = obj.find(b"\nv ")
-    if vertices_start < 0 or any(obj.find(mark, vertices_start) >= 0 for mark in _UNUSUAL_IN_OBJ):
+    if not 0 <= vertices_start < start or any(
+        obj.find(mark, vertices_start) >= 0 for mark in _UNUSUAL_IN_OBJ
+    ):
         return False
     end = obj.find(b"\n", obj.rfind(b"\nf ") + 1)
+    if b" f " in obj[obj.find(b"f", vertices_start) - 1 : start] + obj[end:]:  # An indented face.
+        return False
     faces = np.frombuffer(obj, np.uint8)[start : end if end > 0 else None]
     line_ends = np.flatnonzero(faces == ord("\n"))
     gaps = np.count_nonzero(faces == ord(" "))
