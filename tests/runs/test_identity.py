@@ -161,7 +161,8 @@ def test_a_run_of_the_first_release_goes_on_unless_its_task_was_edited(project):
     (lazy,) = project.glob("*_lazy.py")
     del sys.modules[lazy.stem]  # As in a new process.
     job = read(run / "job.json")
-    del job["inputs"], job["world_sha256"]
+    del job["inputs"], job["world_sha256"], job["versions"]["daqp"]
+    job["versions"]["mink"] = "1.3.0"
     job["task_sha256"] = hashlib.sha256((project / "mine.py").read_bytes() + near.read_bytes()).hexdigest()
     (run / "job.json").write_text(json.dumps(job))
     shutil.rmtree(run / ".simstrata")
