@@ -105,6 +105,16 @@ def test_a_files_key_is_the_one_under_which_the_first_release_saved_its_grasps(t
     assert load_object(write_box(tmp_path), mass=0.1).key == "file/box-51026379"
 
 
+def test_uvs_without_a_texture_are_no_part_of_the_key(tmp_path):
+    corners = "v 0 0 0\nv .03 0 0\nv 0 .03 0\nv 0 0 .03\nvt 0 0\nvt 1 0\nvt 0 1\n"
+    (tmp_path / "tip.obj").write_text(
+        f"{corners}f 1/1 3/2 2/3\nf 1/1 2/2 4/3\nf 1/1 4/2 3/3\nf 2/1 3/2 4/3\n"
+    )
+    assert (
+        load_object(tmp_path / "tip.obj", mass=0.01).key == "file/tip-00c7399d"
+    )  # As the first release gave it.
+
+
 def test_millimetres_need_a_scale(tmp_path):
     path = saved(trimesh.creation.box((40, 60, 80)), tmp_path / "part.stl")
     with pytest.raises(InputError, match=r"40 × 60 × 80 m.*millimetres.*0\.001"):

@@ -175,7 +175,7 @@ def test_a_run_of_the_first_release_goes_on_unless_its_task_was_edited(project):
         (project / "part.xml").write_text(edited)
         with pytest.raises(InputError, match="world of episode_000000 has changed"):
             collect(project, 2)
-    (project / "part.xml").write_text(PART)
+    (project / "part.xml").write_text(PART.replace("1 1 0 1", ".999 1 0 1"))  # The same in 8 bits.
     assert collect(project, 2).n_success == 2
     del sys.modules[lazy.stem]
     (project / "part.xml").write_text(PART.replace("0.1", "0.2"))

@@ -21,7 +21,7 @@ from simstrata.rollout import Simulation, Task
 from simstrata.runs.attempt import build_world, describe_error
 from simstrata.runs.settings import make_task
 from simstrata.runs.visual_randomisation import plain_scene, randomisation_values
-from simstrata.scene import Material, Scene
+from simstrata.scene import Scene
 from simstrata.tasks import find_task
 from simstrata.tasks.randomising.physical import rebuild_randomised_world
 from simstrata.utils.errors import DamagedDataError, InputError
@@ -146,7 +146,7 @@ def check_same_world(run: Path, task: Task) -> None:
                 episode.stored.verify(name)
             try:
                 world = rebuilt_world(episode, task)
-                if _materials(world.scene) != _materials(plain_scene(episode.stored)):
+                if not _look_alike(world.scene, plain_scene(episode.stored)):
                     raise InputError("Its materials have changed.")
                 deque(resimulated_rows(episode, world), maxlen=0)
             except InputError as error:
@@ -157,8 +157,14 @@ def check_same_world(run: Path, task: Task) -> None:
             return
 
 
-def _materials(scene: Scene) -> list[Material]:
-    return [shape.material for shape in scene.shapes]
+def _look_alike(first: Scene, second: Scene) -> bool:
+    """Return whether two scenes have the same materials, apart from the rounding of colours to 8 bits."""
+    if len(first.shapes) != len(second.shapes):
+        return False
+    pairs = ((a.material, b.material) for a, b in zip(first.shapes, second.shapes, strict=True))
+    return all(
+        a.changed(color=b.color) == b and np.allclose(a.color, b.color, atol=0.5 / 255) for a, b in pairs
+    )
 
 
 def resimulated_rows(episode: Episode, world: CompiledWorld) -> Iterator[Row]:

@@ -9,12 +9,14 @@ from typing import Literal
 from pydantic import Field
 
 from simstrata.assets.meshes.files import MESH_SUFFIXES, MissingTextureError, declared_frame, read_mesh
+from simstrata.assets.meshes.surface import Surface
 from simstrata.assets.mjcf.model_files import MODEL_SUFFIXES
 from simstrata.assets.objects.model import Geometry, ObjectModel
 from simstrata.assets.objects.preparation import UP_AXES, OpenMesh, prepare_object
 from simstrata.assets.objects.store import cached_model
 from simstrata.assets.progress import stage
 from simstrata.geometry.mesh import Mesh
+from simstrata.scene import Material
 from simstrata.scene.base import Record
 from simstrata.utils.errors import InputError
 
@@ -75,6 +77,11 @@ def _keyed_meshes(geometry: Geometry, suffix: str) -> list[Mesh]:
     return [*(meshes[::-1] if suffix == ".obj" else meshes), *geometry.solids]
 
 
+def _without_unused_uvs(mesh: Mesh, material: Material) -> Surface:
+    """Drop the UVs of a surface without textures, so that they do not change the object's key."""
+    return mesh if material.textures() else replace(mesh, uvs=None, uvs2=None), material
+
+
 def _may_be_large(path: Path) -> bool:
     names_other_meshes = path.suffix.lower() in (".gltf", *MODEL_SUFFIXES)
     return path.is_file() and (names_other_meshes or path.stat().st_size > 10**6)
@@ -85,7 +92,7 @@ def _read(path: Path, textures: bool) -> Geometry:
 
     try:
         if path.suffix.lower() in MESH_SUFFIXES:
-            return Geometry(read_mesh(path, textures))
+            return Geometry([_without_unused_uvs(*surface) for surface in read_mesh(path, textures)])
         if path.suffix.lower() in MODEL_SUFFIXES:
             return read_object_model(path, textures)
     except MissingTextureError as error:
