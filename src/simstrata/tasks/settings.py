@@ -1,7 +1,7 @@
 """The table and kitchen settings that tasks share, with their cameras, and random placement in them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -12,9 +12,8 @@ from simstrata.utils.errors import InputError
 from simstrata.world import World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_kitchen
 from simstrata.world.rooms import TABLE_HEIGHT, add_room, add_table
-
-Area = tuple[tuple[float, float], tuple[float, float]]
-"""A rectangle, as its ranges of x and y."""
+from simstrata.world.sites.work_surface import Area, Workplace, free_share
+from simstrata.world.workplaces import add_workplace
 
 Aim = tuple[Vector, Vector]
 """A camera's position and the point that it looks at."""
@@ -62,6 +61,20 @@ def furnish_kitchen(world: World, wide: bool = False) -> None:
     side = ((1.0, -1.5, top + 0.7) if wide else (0.75, -1.25, top + 0.55), (0.3, 0.0, top + 0.27))
     above = (1.3, 0.0, top + 1.35) if wide else (1.18, 0.0, top + 1.15)
     _add_cameras(world, front, side, (above, (0.28, 0.0, top + 0.05)))
+
+
+def furnish_workplace(world: World, place: Workplace, taken: Collection[str]) -> None:
+    """Add a user's scene, and the cameras `front`, `side` and `top`.
+
+    They stand as at the table, or nearer and with a wider lens if the scene is in the way.
+    """
+    add_workplace(world, place, taken)
+    aim = np.array([0.3, 0.0, place.height + 0.25])
+    for name, way in {"front": (1.08, 0.66, 0.36), "side": (0.2, -1.3, 0.3), "top": (0.92, 0.0, 0.9)}.items():
+        share = free_share(place.site, aim, aim + way)
+        share = 1.0 if share == 1 else 0.9 * share
+        fov = min(2 * math.atan(math.tan(math.radians(22.5)) / share), math.radians(90))
+        world.add_camera(Camera.with_fov(name, look_at(aim + share * np.array(way), aim - (0, 0, 0.1)), fov))
 
 
 def scatter(

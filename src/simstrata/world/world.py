@@ -19,7 +19,7 @@ from simstrata.assets.objects.model import ObjectModel
 from simstrata.assets.objects.physics import add_object_physics
 from simstrata.dropin.entities import EntityIdentity
 from simstrata.geometry.poses import IDENTITY, Pose, upright
-from simstrata.scene import ROLES, Camera, Role, Shape, Texture
+from simstrata.scene import ROLES, Camera, Environment, Light, Role, Shape, Texture
 from simstrata.scene.sensors import Sensor
 from simstrata.utils.errors import InputError, format_validation_error, unknown_name_error
 from simstrata.world.compiled import CompiledWorld, Mechanism
@@ -72,6 +72,7 @@ class World:
         self._objects: dict[str, ObjectModel] = {}
         self._shapes: dict[str, list[Shape]] = {}
         self._cameras: list[Camera] = []
+        self._lighting: dict[str, Any] = {}
         self._mechanisms: list[Mechanism] = []
         self._welds: list[tuple[str, str]] = []
         self.details: dict[str, Any] = {}
@@ -227,6 +228,10 @@ class World:
         """Remove the added camera of this name, if there is one."""
         self._cameras = [camera for camera in self._cameras if camera.name != name]
 
+    def set_lighting(self, lights: Iterable[Light], environment: Environment) -> None:
+        """Light the world with these, in place of the lights, headlight and sky of `spec`."""
+        self._lighting = {"lights": tuple(lights), "environment": environment}
+
     def add_material(
         self,
         color: Sequence[float] = (1.0, 1.0, 1.0),
@@ -306,7 +311,7 @@ class World:
             "robots": tuple(robot.description for robot in robots.values()),
             "sensors": tuple(self._sensors),
         }
-        scene = found.scene.changed(**additions)
+        scene = found.scene.changed(**additions, **self._lighting)
         link_bodies = found.link_bodies
         sources = {name: robot.source for name, (robot, _) in self._robots.items()}
         sources |= {name: item.source for name, item in self._objects.items()}

@@ -1,6 +1,7 @@
 """The schema of a YAML task file. docs/own-tasks.md describes each key."""
 
 import math
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveFloat, model_validator
@@ -11,10 +12,13 @@ from simstrata.rollout import Range
 from simstrata.scene.appearance import UnitInterval
 from simstrata.scene.base import FileName, Record
 from simstrata.utils.errors import unknown_name_error
+from simstrata.utils.settings_files import validate_settings
 
 MAX_THINGS = 32
 SURFACES = {"table": ((-0.18, 0.84), 0.56), "kitchen": ((-0.2, 0.84), 0.85)}
 """For each setting, the range of x and the greatest |y| at which things may start, in metres."""
+WITHIN_REACH = ((-1.4, 1.4), 1.4)
+"""The same for a scene's file, which collides only near the arm."""
 BASE_RADIUS = 0.17
 
 
@@ -53,6 +57,22 @@ class CameraEntry(Record):
         return self
 
 
+class SettingEntry(Record):
+    """A scene's file as the setting of a YAML task, and where in it the arm works."""
+
+    file: str
+    scale: PositiveFloat | None = None
+    up: Literal["x", "y", "z"] | None = None
+    floor: float = 0.0
+    surface: str | None = None
+    """The name of the part to work on."""
+    height: float | None = None
+    """The height of the surface to work on, in metres."""
+    base: tuple[float, float] | None = None
+    """The arm's x and y in the scene, in metres with z up."""
+    yaw_degrees: float | None = None
+
+
 class GoalStep(Record):
     """One step of a YAML task's goal: an object to pick, and optionally where to place it."""
 
@@ -62,8 +82,8 @@ class GoalStep(Record):
     tolerance: PositiveFloat | None = None
 
 
-def _check_area(name: str, x: Range, y: Range, setting: str) -> None:
-    (low, high), half = SURFACES[setting]
+def _check_area(name: str, x: Range, y: Range, setting: str | SettingEntry) -> None:
+    (low, high), half = SURFACES[setting] if isinstance(setting, str) else WITHIN_REACH
     if x[0] < low or x[1] > high or max(-y[0], y[1]) > half:
         limits = f"keep x from {low:g} to {high:g} m, and y within ±{half:g} m"
         raise ValueError(f"{name} could start off the surface: {limits}")
@@ -81,6 +101,17 @@ def _cameras(value: Any) -> Any:
     return dict.fromkeys(map(str, value)) if isinstance(value, list) else value or {}
 
 
+def _setting(value: Any) -> Any:
+    """Validate a setting here, so that a fault is reported for the one alternative that was meant."""
+    if isinstance(value, SettingEntry) or value in tuple(SURFACES):
+        return value
+    if isinstance(value, str) and not Path(value).suffix:
+        raise unknown_name_error("setting", value, [*SURFACES, "or an MJCF, glTF or USD file"])
+    return validate_settings(
+        SettingEntry, value if isinstance(value, dict) else {"file": value}, "key of a setting"
+    )
+
+
 def _steps(value: Any) -> Any:
     return [value] if isinstance(value, dict) else value
 
@@ -91,7 +122,7 @@ class TaskFile(Record):
     name: FileName
     prompt: str | None = None
     robot: str = "panda"
-    setting: Literal["table", "kitchen"] = "table"
+    setting: Annotated[Literal["table", "kitchen"] | SettingEntry, BeforeValidator(_setting)] = "table"
     objects: Annotated[
         dict[FileName, ObjectEntry], BeforeValidator(_entries), Field(min_length=1, max_length=MAX_THINGS)
     ]

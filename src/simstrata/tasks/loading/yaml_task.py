@@ -24,9 +24,10 @@ from simstrata.motion import Pick, Place, Segment, Wait, pick_then
 from simstrata.motion.grasp_selection import graspable_resting_pose
 from simstrata.rollout import Simulation, Task
 from simstrata.scene import Camera, Scene
+from simstrata.tasks.driving.scene_options import SceneOptions
 from simstrata.tasks.loading.yaml_schema import GoalStep, TaskFile
 from simstrata.tasks.pickling import register_pickling
-from simstrata.tasks.settings import furnish_kitchen, furnish_room, scatter
+from simstrata.tasks.settings import furnish_kitchen, furnish_room, furnish_workplace, scatter
 from simstrata.tasks.tabletop import held_up
 from simstrata.utils.errors import errors_prefixed
 from simstrata.utils.file_names import named_file
@@ -34,10 +35,14 @@ from simstrata.utils.settings_files import deep_merge, read_settings, validate_s
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
 from simstrata.world.rooms import TABLE_HEIGHT
+from simstrata.world.sites.work_surface import Workplace, find_workplace
+from simstrata.world.workplaces import surface_name
 
 LIFT = 0.12
 HOLLOW = 0.025
 """An object that is hollow to this depth, in metres, is a container: things go in it, not on it."""
+EDGE_ROOM = 0.06
+"""The free surface, in metres, that a user's scene must have round the ranges in which things start."""
 FINGER_ROOM = 0.025
 """The clearance kept round each object, in metres."""
 
@@ -91,7 +96,8 @@ class YamlTask(Task):
         file = self.definition
         world = World()
         arm = self._arm()
-        height = COUNTER_HEIGHT if file.setting == "kitchen" else TABLE_HEIGHT
+        place = self._workplace()
+        height = place.height if place else COUNTER_HEIGHT if file.setting == "kitchen" else TABLE_HEIGHT
         world.add_arm(arm.name, arm, upright((0, 0, height)))
         models = {name: self._model(name) for name in file.objects}
         radii = {name: math.hypot(*model.size[:2]) / 2 + FINGER_ROOM for name, model in models.items()}
@@ -111,7 +117,10 @@ class YamlTask(Task):
             world.add_object(name, model, resting.at((*points[name], height), yaw))
         for name, marker in file.markers.items():
             add_marker(world, name, (*points[name], height), marker.color, marker.radius)
-        (furnish_kitchen if file.setting == "kitchen" else furnish_room)(world)
+        if place:
+            furnish_workplace(world, place, self._entities())
+        else:
+            (furnish_kitchen if file.setting == "kitchen" else furnish_room)(world)
         for name, view in ((name, view) for name, view in file.cameras.items() if view):
             pose = look_at(np.add(view.position, (0, 0, height)), np.add(view.look_at, (0, 0, height)))
             world.remove_camera(name)
@@ -164,6 +173,8 @@ class YamlTask(Task):
     def _done(self, world: CompiledWorld, step: GoalStep) -> list[Condition]:
         arm = self._arm().name
         surface = "counter" if self.definition.setting == "kitchen" else "table"
+        if place := self._workplace():
+            surface = surface_name(place, self._entities())
         if step.place is None:
             return held_up(world, step.pick, arm, surface, LIFT)
         support = surface if step.place in self.definition.markers else step.place
@@ -184,6 +195,24 @@ class YamlTask(Task):
                 f"{step.pick} is in {step.place}", "its depth below the rim", "m", depth, low=HOLLOW - 0.005
             ),
         ]
+
+    def _entities(self) -> list[str]:
+        return [self._arm().name, *self.definition.objects, *self.definition.markers]
+
+    def _workplace(self) -> Workplace | None:
+        """Return the user's scene, moved to the arm, or None for a built-in setting."""
+        file = self.definition
+        setting = file.setting
+        if isinstance(setting, str):
+            return None
+        path = self.folder / Path(setting.file).expanduser()
+        site = SceneOptions(scene=str(path), **setting.model_dump(include={"scale", "up", "floor"})).site
+        areas = tuple(
+            ((one.x[0] - EDGE_ROOM, one.x[1] + EDGE_ROOM), (one.y[0] - EDGE_ROOM, one.y[1] + EDGE_ROOM))
+            for one in (*file.objects.values(), *file.markers.values())
+        )
+        yaw = None if setting.yaw_degrees is None else math.radians(setting.yaw_degrees)
+        return find_workplace(site, areas, setting.surface, setting.height, setting.base, yaw)
 
     def _is_file(self, name: str) -> bool:
         return name.lower().endswith((*MESH_SUFFIXES, *MODEL_SUFFIXES)) or (self.folder / name).is_file()

@@ -98,6 +98,14 @@ def _records(
     )
 
 
+def primitive_geom(shape: Shape) -> dict[str, Any]:
+    """Return the type and size of the MuJoCo geom for a shape that is not a mesh."""
+    x, y, z = shape.size
+    sizes = {"cylinder": (x, z, 0), "capsule": (x, z, 0), "plane": (x, y, 1)}
+    kind = getattr(mujoco.mjtGeom, f"mjGEOM_{shape.kind.upper()}")
+    return {"type": kind, "size": sizes.get(shape.kind, shape.size)}
+
+
 def _is_primitive(shape: Shape, solid: Solid) -> bool:
     return shape.kind not in ("mesh", "plane") and not solid.hollow
 
@@ -129,9 +137,7 @@ def _colliders(placed: PlacedSite) -> list[tuple[int, dict[str, Any]]]:
     frames[:, :3] = np.reshape([solid.world_from_mesh for _, solid in primitives], (-1, 3, 4))
     frames[:, :3, :3] /= np.linalg.norm(frames[:, :3, :3], axis=1, keepdims=True)
     for (shape, solid), pose in zip(primitives, from_matrix(frames), strict=True):
-        size = (shape.size[0], shape.size[2], 0) if shape.kind in ("cylinder", "capsule") else shape.size
-        kind = getattr(kinds, f"mjGEOM_{shape.kind.upper()}")
-        colliders.append((solid.owner, {"type": kind, "size": size, "pos": pose[:3], "quat": pose[3:]}))
+        colliders.append((solid.owner, primitive_geom(shape) | {"pos": pose[:3], "quat": pose[3:]}))
     if meshes := [solid for shape, solid in standing if not _is_primitive(shape, solid)]:
         grid = site.grid(band.resolution)
         for *cells, label in rectangles(slice_solids(meshes, grid, band.z_min, band.z_max)).tolist():
