@@ -53,11 +53,11 @@ nav:
   - Tutorial: tutorial.md
   - How-to:
       - Collect data: [runs.md, randomising.md, realism.md, teleop.md, mimic.md, jobs.md, sentences.md]
-      - Bring your own: [own-tasks.md, assets.md, grasps.md, arms.md, so101.md]
+      - Bring your own: [your-simulation.md, own-tasks.md, assets.md, grasps.md, arms.md, so101.md]
       - Mobile robots: [mobility.md, maps.md, mobile-robots.md, fleets.md]
       - Use the data: [browser.md, exports.md, imports.md, usd.md, mobilitygen.md, policies.md]
       - troubleshooting.md
   - Concepts: [concepts.md, rendering.md, engines.md, safety.md, outputs.md, reality.md]
   - Reference: [commands.md, formats.md, episodes.md, tasks.md, families.md, performance.md, untried.md]
-  - Python API: [api/data.md, api/commands.md, api/settings.md, api/results.md, api/tasks.md, api/gates.md, api/modules.md]
+  - Python API: [api/data.md, api/simulation.md, api/commands.md, api/settings.md, api/results.md, api/tasks.md, api/gates.md, api/modules.md]
   - Project: [architecture.md, CONTRIBUTING.md, CHANGELOG.md]

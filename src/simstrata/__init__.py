@@ -7,6 +7,8 @@ from simstrata.utils.errors import DamagedDataError, InputError, Notice, Simstra
 from simstrata.utils.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from simstrata.adapters.drawing import adapt
+    from simstrata.adapters.recording import record
     from simstrata.analysis.diff import diff
     from simstrata.analysis.doctor import diagnose
     from simstrata.analysis.occupancy_map import make_map
@@ -85,6 +87,7 @@ __all__ = [
     "Together",
     "Wait",
     "World",
+    "adapt",
     "add_marker",
     "ask_model",
     "check_safety",
@@ -110,6 +113,7 @@ __all__ = [
     "parse_sentence",
     "push",
     "random_place",
+    "record",
     "replay",
     "report",
     "rerender",
@@ -124,6 +128,8 @@ __all__ = [
 
 # Imported on first use, so that `--help` is instant and reading data loads no physics engine.
 _MODULES = {
+    "adapters.drawing": ["adapt"],
+    "adapters.recording": ["record"],
     "analysis.diff": ["diff"],
     "analysis.doctor": ["diagnose"],
     "analysis.occupancy_map": ["make_map"],

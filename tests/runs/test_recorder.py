@@ -1,9 +1,11 @@
 """Recording a user's own MuJoCo loop."""
 
 import json
+import runpy
 import subprocess
 import sys
 import warnings
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -218,6 +220,13 @@ def test_mistakes_are_named_and_lose_no_rows(model, tmp_path):
             recorder.save_episode()
 
 
+@pytest.mark.slow
+def test_the_example_pushes_its_ball(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    runpy.run_path(str(Path(__file__).parents[2] / "examples/record_your_loop.py"))
+    assert [episode.meta["success"] for episode in simstrata.open_dataset("data/mine")] == [True, True]
+
+
 KILLED = """
 import os, sys, mujoco, simstrata
 from simstrata.runs.storage.folder import RunFolder
@@ -262,10 +271,11 @@ def test_entities_are_inferred_and_can_be_overridden():
     )
     assert roles_of(XML, roles={"arm_right": "object"})["arm_left"] == "robot"
     assert roles_of(XML, site_groups=[0])["goal"] == "background"
-    guided = """<mujoco><worldbody><body name="target" mocap="true"/><body name="empty" mocap="true"/>
+    guided = """<mujoco><worldbody><body name="target" mocap="true"/>
+      <body name="cue" mocap="true"><geom size="0.1" contype="0" conaffinity="0"/></body>
       <body name="hand"><freejoint/><geom size="0.1"/></body>
     </worldbody><equality><weld body1="target" body2="hand"/></equality></mujoco>"""
-    assert roles_of(guided) == {"empty": "background", "hand": "robot"}
+    assert roles_of(guided) == {"cue": "background", "hand": "robot"}
 
 
 def test_robosuites_collision_geoms_are_not_drawn():

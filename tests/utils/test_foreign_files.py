@@ -11,6 +11,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 from typing import NamedTuple
 
+import mujoco
 import pytest
 import toys
 import trimesh
@@ -104,6 +105,13 @@ def drive_by_hand(cli):
     session.run()
 
 
+def record_own_loop(cli):
+    model = mujoco.MjModel.from_xml_path(str(Path(__file__).parents[2] / "examples/pusher.xml"))
+    with simstrata.Recorder(model, "out/mine", resolution="32x32", quiet=True) as recorder:
+        recorder.add(mujoco.MjData(model))
+        recorder.save_episode()
+
+
 def calibrate(cli):
     pytest.importorskip("dynamixel_sdk")
     with tempfile.TemporaryDirectory() as folder, Gello(Path(folder)) as arm:
@@ -163,6 +171,7 @@ WRITERS = {
     ),
     "run": Writer("run job.yaml --out out", "run job.yaml --out out --set episodes=2"),
     "import": Writer("import lerobot --out out --workers 0", "import lerobot --out out --workers 0"),
+    "Recorder": Writer(record_own_loop, record_own_loop),
     "review": Writer("review drop --out out --per-page 1 --stride 10", "review drop --out out --stride 10"),
     "report": Writer("report drop --out out", "report arm --out out"),
     "film": Writer(

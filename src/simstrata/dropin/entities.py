@@ -9,6 +9,7 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
+from simstrata.assets.mjcf.geoms import collision_mask
 from simstrata.geometry.poses import Array
 from simstrata.scene import ROLES, Role
 from simstrata.utils.errors import InputError, unknown_name_error
@@ -147,7 +148,7 @@ def infer_identities(
     """Return the identities for a user's model, in which all that the user drives is one robot.
 
     That is each tree with an actuator, each tree that follows a mocap body and that body, and the fixed
-    trees that are named as a robot's parts. A tree with no geom is background.
+    trees that are named as a robot's parts.
 
     Args:
         model: The model.
@@ -184,8 +185,8 @@ def infer_identities(
     for key, bodies, geoms in list(_parts(model, identities, range(0))):
         identity = identities.get(key, EntityIdentity())
         name = identity.name or _entity_name(key)
-        is_empty = bodies and not identity.name and not model.body_geomnum[bodies].any()
-        role = identity.role or roles.get(name, "background" if is_empty else None)
+        is_marker = bodies and not identity.name and _is_marker(model, bodies)
+        role = identity.role or roles.get(name, "background" if is_marker else None)
         is_scenery = role in (None, "background") and not moving[bodies].any()
         category = classes.get(name, _scenery_class(model, name, geoms) if is_scenery else None)
         identities[key] = replace(identity, role=role, category=category)
@@ -193,6 +194,12 @@ def infer_identities(
     for name in (roles.keys() - keys | classes.keys()) - names:
         raise unknown_name_error("entity", name, sorted(names))
     return identities
+
+
+def _is_marker(model: mujoco.MjModel, bodies: list[int]) -> bool:
+    """Return whether a tree has no geom, or is a mocap body that collides with nothing."""
+    own = np.isin(model.geom_bodyid, bodies)
+    return not (own & collision_mask(model) if model.body_mocapid[bodies[0]] >= 0 else own).any()
 
 
 def _scenery_class(model: mujoco.MjModel, name: str, geoms: list[int]) -> str | None:

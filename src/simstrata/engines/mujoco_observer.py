@@ -32,7 +32,7 @@ SIMULATION_TIME = "simulation_time"
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _INPUTS = mujoco.mjtState.mjSTATE_USER
 _GEOMETRY = ("geom_size", "geom_pos", "geom_quat", "geom_group", "cam_pos", "cam_quat", "cam_fovy")
-_COLORS = ("geom_rgba", "mat_rgba", "site_rgba")
+_COLORS = ("geom_rgba", "mat_rgba")
 _POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
 _MAX_REPEATED_STEPS = 10_000
 
@@ -182,9 +182,10 @@ class MujocoObserver:
         yield "body_pos of a fixed body", model.body_pos[self._fixed]
         yield "body_quat of a fixed body", model.body_quat[self._fixed]
         yield from (
-            (f"{name} (from or to an alpha of 0)", getattr(model, name)[:, 3] > 0) for name in _COLORS[:2]
+            (f"{name} (from or to an alpha of 0)", getattr(model, name)[:, 3] > 0) for name in _COLORS
         )
         yield from ((name, getattr(model, name)) for name in _COLORS)
+        yield "site_rgba", model.site_rgba[np.isin(model.site_group, self._options.site_groups)]
 
     def _check(self, data: mujoco.MjData) -> None:
         advice = "Save or discard the episode first."
@@ -200,7 +201,7 @@ class MujocoObserver:
         for name, values in self._model_values():
             if np.array_equal(values, self._first[name]):
                 continue
-            if name not in _COLORS:
+            if not name.endswith("rgba"):
                 raise InputError(f"The model's {name} may change between episodes, but not in one. {advice}")
             text = f"The model's {name} changed during an episode, which keeps the colours of its first row."
             warnings.warn(text, Notice, stacklevel=1)

@@ -205,7 +205,7 @@ class YamlTask(Task):
         setting = file.setting
         if isinstance(setting, str):
             return None
-        path = self.folder / Path(setting.file).expanduser()
+        path = named_file(self.folder, setting.file)
         site = SceneOptions(scene=str(path), **setting.model_dump(include={"scale", "up", "floor"})).site
         areas = tuple(
             ((one.x[0] - EDGE_ROOM, one.x[1] + EDGE_ROOM), (one.y[0] - EDGE_ROOM, one.y[1] + EDGE_ROOM))

@@ -1,0 +1,1 @@
+"""Drawing and recording the environments of Gymnasium, robosuite and dm_control."""

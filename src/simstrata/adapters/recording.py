@@ -1,0 +1,126 @@
+"""`record`: recording an environment's episodes as it is stepped."""
+
+import atexit
+import warnings
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, TypeVar, Unpack
+
+from numpy.typing import ArrayLike
+
+from simstrata.adapters.environments import find_simulator
+from simstrata.runs.recorder import Recorder
+from simstrata.utils.errors import Notice
+from simstrata.utils.keywords import RecorderKeywords
+from simstrata.utils.settings_files import deep_merge
+
+Env = TypeVar("Env")
+
+
+def record(
+    env: Env,
+    path: str | Path,
+    prompt: str | None = None,
+    state: Callable[[Any], ArrayLike] | None = None,
+    **settings: Unpack[RecorderKeywords],
+) -> Env:
+    """Record an environment of Gymnasium, robosuite or dm_control from now on, with a row for each `step`.
+
+    An episode is saved when the environment ends it, or else at the next `reset` or at `close`.
+
+    Args:
+        env: The environment, with any wrappers.
+        path: The run's folder.
+        prompt: The task in words. By default LIBERO's instruction, or else the environment's name.
+        state: A function from an observation to the robot's state. By default its joints' positions.
+        **settings: The settings of `Recorder`. By default `fps`, the cameras and what is drawn are the
+            environment's.
+
+    Returns:
+        The same environment. Its attribute `recorder` is the `Recorder`, which can discard an episode.
+    """
+    hooks = _Hooks(env, path, prompt, state, settings)
+    vars(env).update(reset=hooks.reset, step=hooks.step, close=hooks.close, recorder=hooks.recorder)
+    return env
+
+
+class _Hooks:
+    """Takes the place of an environment's `reset`, `step` and `close`, so that it keeps its class."""
+
+    def __init__(
+        self,
+        env: Any,
+        path: str | Path,
+        prompt: str | None,
+        state: Callable[[Any], ArrayLike] | None,
+        settings: Mapping[str, Any],
+    ) -> None:
+        self._simulator = find_simulator(env)
+        self._reset = env.reset
+        self._step = env.step
+        self._close = env.close
+        name = getattr(getattr(env, "spec", None), "id", None) or type(env).__name__
+        self._prompt = getattr(env, "language_instruction", name) if prompt is None else prompt
+        self._state = state
+        self._observation: Any = None
+        self._success: bool | None = None
+        self._has_ended = False
+        wanted = deep_merge(deep_merge({}, self._simulator.settings()), settings)
+        self.recorder = Recorder(self._simulator.data.model, path, **wanted)
+        atexit.register(self.recorder.close)  # It says so if rows were not saved.
+
+    def reset(self, *arguments: Any, **keywords: Any) -> Any:
+        self._save()
+        result = self._reset(*arguments, **keywords)
+        self._observation = _observation(result)
+        self._has_ended = False
+        return result
+
+    def step(self, action: Any) -> Any:
+        if self._has_ended:
+            return self._step_after_end(action)
+        if not self.recorder.n_rows:
+            self._success = None
+        state = self._state(self._observation) if self._state else None
+        self.recorder.add(self._simulator.data, action, state=state)
+        with self._simulator.watching_steps(self.recorder.add_step):
+            result = self._step(action)
+        self._observation = _observation(result)
+        is_time_step = hasattr(result, "step_type")
+        if (success := self._simulator.is_success({} if is_time_step else result[-1])) is not None:
+            self._success = self._success or success
+        self._has_ended = result.last() if is_time_step else any(result[2:-1])
+        if self._has_ended:
+            self._save()
+        return result
+
+    def close(self) -> None:
+        try:
+            self._save()
+        finally:
+            atexit.unregister(self.recorder.close)
+            self.recorder.close()
+            self._close()
+
+    def _step_after_end(self, action: Any) -> Any:
+        """Take a step that is in no episode. dm_control and Gymnasium's `Autoreset` reset instead."""
+        time = self._simulator.data.time
+        result = self._step(action)
+        self._observation = _observation(result)
+        self._has_ended = self._has_ended and self._simulator.data.time > time
+        if self._has_ended:
+            warnings.warn(
+                "Steps after an episode's end are not recorded until `reset`.", Notice, stacklevel=3
+            )
+        return result
+
+    def _save(self) -> None:
+        if self.recorder.n_rows:
+            self.recorder.save_episode(self._prompt, self._success is not False)
+
+
+def _observation(result: Any) -> Any:
+    """Return the observation in what `reset` or `step` returned."""
+    if hasattr(result, "step_type"):
+        return result.observation
+    return result[0] if isinstance(result, tuple) else result
