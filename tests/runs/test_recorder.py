@@ -110,6 +110,8 @@ def test_a_recorded_run_is_rendered_again_and_exported(model, tmp_path):
     features = json.loads((tmp_path / "lerobot/meta/info.json").read_text())["features"]
     assert features["observation.state"]["names"] == ["slide", "turn"]
     assert features["action"]["names"] == ["push", "spin"]
+    stages = simstrata.export(run, format="usd", out=tmp_path / "usd", workers=0)
+    assert any("no physics layer" in notice for notice in stages.notices)
     with pytest.raises(InputError, match="no row can be left out"):
         simstrata.export(run, format="lerobot-v3", out=tmp_path / "slow", fps=5, workers=0)
     with pytest.raises(InputError, match="your own simulation loop"):

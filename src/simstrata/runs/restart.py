@@ -82,7 +82,7 @@ def world_of(episode: Episode, task: TaskSource = None, mechanisms: bool = True)
     if stored.meta.imported:
         raise InputError(f"{episode.path} was imported, so it has no world to simulate.")
     if stored.meta.driver == RECORDER_DRIVER:
-        raise InputError(
+        raise WorldUnavailableError(
             f"{episode.path} was recorded from your own simulation loop, so it cannot be simulated again."
         )
     check_task_exists(task)

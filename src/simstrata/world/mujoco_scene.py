@@ -263,7 +263,7 @@ def _lights(model: mujoco.MjModel, data: mujoco.MjData, table: _LinkTable) -> It
     headlight = model.vis.headlight
     if headlight.active and headlight.diffuse.any():
         yield Light(kind="headlight", color=as_vector(headlight.diffuse), highlight=0.3, casts_shadow=False)
-    for index in np.flatnonzero(model.light_active):
+    for index in np.flatnonzero(model.light_active).tolist():
         kind = _light_kind(model, index)
         if kind == "image":
             warnings.warn(

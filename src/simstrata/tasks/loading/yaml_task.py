@@ -35,7 +35,7 @@ from simstrata.utils.settings_files import deep_merge, read_settings, validate_s
 from simstrata.world import CompiledWorld, World
 from simstrata.world.kitchen import COUNTER_HEIGHT, add_marker
 from simstrata.world.rooms import TABLE_HEIGHT
-from simstrata.world.sites.work_surface import Workplace, find_workplace
+from simstrata.world.sites.work_surface import Area, Workplace, find_workplace
 from simstrata.world.workplaces import surface_name
 
 LIFT = 0.12
@@ -105,8 +105,7 @@ class YamlTask(Task):
             radii[name] = max(
                 [marker.radius, *(radii[step.pick] for step in file.goal if step.place == name)]
             )
-        areas = [(o.x, o.y) for o in file.objects.values()] + [(m.x, m.y) for m in file.markers.values()]
-        points = dict(zip(radii, scatter(rng, areas, list(radii.values())), strict=True))
+        points = dict(zip(radii, scatter(rng, self._areas(), list(radii.values())), strict=True))
         for name, model in models.items():
             resting = (
                 graspable_resting_pose(model, arm)
@@ -196,20 +195,23 @@ class YamlTask(Task):
             ),
         ]
 
+    def _areas(self) -> list[Area]:
+        file = self.definition
+        return [(o.x, o.y) for o in file.objects.values()] + [(m.x, m.y) for m in file.markers.values()]
+
     def _entities(self) -> list[str]:
         return [self._arm().name, *self.definition.objects, *self.definition.markers]
 
     def _workplace(self) -> Workplace | None:
         """Return the user's scene, moved to the arm, or None for a built-in setting."""
-        file = self.definition
-        setting = file.setting
+        setting = self.definition.setting
         if isinstance(setting, str):
             return None
         path = named_file(self.folder, setting.file)
         site = SceneOptions(scene=str(path), **setting.model_dump(include={"scale", "up", "floor"})).site
         areas = tuple(
-            ((one.x[0] - EDGE_ROOM, one.x[1] + EDGE_ROOM), (one.y[0] - EDGE_ROOM, one.y[1] + EDGE_ROOM))
-            for one in (*file.objects.values(), *file.markers.values())
+            ((x[0] - EDGE_ROOM, x[1] + EDGE_ROOM), (y[0] - EDGE_ROOM, y[1] + EDGE_ROOM))
+            for x, y in self._areas()
         )
         yaw = None if setting.yaw_degrees is None else math.radians(setting.yaw_degrees)
         return find_workplace(site, areas, setting.surface, setting.height, setting.base, yaw)
