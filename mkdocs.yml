@@ -50,6 +50,7 @@ plugins:
 
 nav:
   - Home: index.md
+  - Installing: install.md
   - Tutorial: tutorial.md
   - How-to:
       - Collect data: [runs.md, randomising.md, realism.md, teleop.md, mimic.md, jobs.md, sentences.md]

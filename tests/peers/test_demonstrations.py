@@ -140,7 +140,8 @@ def test_the_poses_are_those_that_robosuite_observed(peer, tmp_path, environment
         with h5py.File("demo.hdf5", "w") as file:
             demo = file.create_group("data/demo_0")
             demo.update({key: [row[key] for row in rows] for key in rows[0]})
-            demo.attrs["model_file"] = env.sim.model.get_xml().replace(robosuite.__path__[0], "/gone/robosuite")
+            model = env.sim.model.get_xml()
+            demo.attrs["model_file"] = model.replace(robosuite.__path__[0], "/gone/robosuite")
             file["data"].attrs["env_args"] = json.dumps({"env_name": sys.argv[1], "type": 1})
 
         import simstrata

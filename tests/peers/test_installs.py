@@ -1,6 +1,5 @@
 """simstrata beside other people's packages: what an install does to their pins, and what works there."""
 
-import os
 import subprocess
 import sys
 
@@ -13,8 +12,8 @@ import simstrata
 
 pytestmark = pytest.mark.slow
 
-NARROWED = {"rich", "websockets"}
-"""viser asks for older releases of these than the newest."""
+NARROWED = {"pyarrow", "rich", "websockets"}
+"""We or viser ask for older releases of these than the newest, within what the others allow."""
 
 
 def resolve(output, python, *sources):
@@ -60,10 +59,11 @@ def oldest(peer):
 
 def test_a_collected_run_is_read_drawn_exported_and_viewed_at_the_lower_bounds(oldest, panda_run, tmp_path):
     script = """
+        import json
         import sys
         import numpy as np
         import simstrata
-        from talking import talking
+        from websockets.sync.client import connect
 
         run = sys.argv[1]
         np.save("read.npy", simstrata.open_dataset(run)[0].rgb("front", 60))
@@ -75,15 +75,15 @@ def test_a_collected_run_is_read_drawn_exported_and_viewed_at_the_lower_bounds(o
         simstrata.merge(["lerobot-v2.1"], "merged", format="lerobot-v3")
         simstrata.import_episodes("merged", "imported", workers=0)
         assert simstrata.validate("random").ok
-        with simstrata.open_viewer(run, port=0) as server, talking(server, "/viewer") as talk:
-            for request in ({"ask": "runs"}, {"ask": "open", "run": 0, "episode": 0}):
-                talk.send(**request)
-                talk.receive()
-            talk.send(ask="frame", row=60, panes=[["front", "depth"]], width=64)
-            assert len(talk.receive()["files"]) == 1
+        with simstrata.open_viewer(run, port=0) as server:
+            with connect(f"ws://127.0.0.1:{server.port}/viewer?token={server.token}", proxy=None) as socket:
+                frame = {"ask": "frame", "row": 60, "panes": [["front", "depth"]], "width": 64}
+                for request in ({"ask": "runs"}, {"ask": "open", "run": 0, "episode": 0}, frame):
+                    socket.send(json.dumps(request))
+                    answer = socket.recv(120)
+        assert b"JFIF" in answer or b"PNG" in answer, answer
     """
-    path = os.pathsep.join(str(ROOT / folder) for folder in ("src", "tests/web"))
-    oldest.run(script, panda_run, cwd=tmp_path, PYTHONPATH=path)
+    oldest.run(script, panda_run, cwd=tmp_path)
     ours = simstrata.open_dataset(panda_run)[0]
     image = ours.rgb("front", 60).astype(int)
     assert np.abs(np.load(tmp_path / "read.npy") - image).max() <= 1
