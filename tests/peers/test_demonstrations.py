@@ -64,7 +64,7 @@ def bodies_seen(text, assets, state):
     ("name", "bodies"),
     [
         ("lift", {"panda": "robot0_base", "cube": "cube_main"}),
-        ("handover", {"robot0": "robot0_base", "robot1": "robot1_base", "hammer": "hammer_main"}),
+        ("handover", {"robot0": "robot0_base", "robot1": "robot1_base", "hammer": "hammer_root"}),
     ],
 )
 def test_the_masks_are_those_of_mujocos_rays(assets, runs, tmp_path, name, bodies):
@@ -128,10 +128,10 @@ def test_the_poses_are_those_that_robosuite_observed(peer, tmp_path, environment
         import numpy as np
         import robosuite
 
-        env = robosuite.make(sys.argv[1], "Panda", has_offscreen_renderer=False, use_camera_obs=False)
+        env = robosuite.make(sys.argv[1], robots="Panda", has_offscreen_renderer=False, use_camera_obs=False)
         env.reset()
         rows = []
-        for action in np.random.default_rng(0).uniform(-1, 1, (6, 7)):
+        for action in np.random.default_rng(0).uniform(-1, 1, (6, env.action_dim)):
             env.sim.forward()
             seen = env._get_observations(force_update=True)
             rows.append({"states": env.sim.get_state().flatten(), "actions": action})

@@ -86,7 +86,8 @@ def test_a_collected_run_is_read_drawn_exported_and_viewed_at_the_lower_bounds(o
     oldest.run(script, panda_run, cwd=tmp_path)
     ours = simstrata.open_dataset(panda_run)[0]
     image = ours.rgb("front", 60).astype(int)
-    assert np.abs(np.load(tmp_path / "read.npy") - image).max() <= 1
+    difference = np.load(tmp_path / "read.npy") - image  # FFmpeg's releases interpolate chroma differently.
+    assert np.abs(difference).mean() < 1.5 and np.abs(difference.mean((0, 1))).max() < 0.25
     drawn = simstrata.open_dataset(tmp_path / "plain")[0]
     assert np.array_equal(drawn.link_ids("front", 60), ours.link_ids("front", 60))
     imported = simstrata.open_dataset(tmp_path / "imported")[0]

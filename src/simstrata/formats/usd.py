@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from simstrata.assets.mjcf.version import OldMujocoError
 from simstrata.episodes import layout
 from simstrata.episodes.meta import EpisodeCamera
 from simstrata.episodes.reader import Episode
@@ -73,7 +74,7 @@ def _physics(session: ExportSession, episode: Episode) -> CompiledWorld | None:
         return None
     try:
         return _expressible(session, session.world_of(episode))
-    except WorldUnavailableError as error:
+    except (WorldUnavailableError, OldMujocoError) as error:
         session.notice(f"A stage has no physics layer. {error}")
         return None
 

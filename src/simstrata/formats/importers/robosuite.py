@@ -1,6 +1,7 @@
 """A full recording, with poses and contacts, from robosuite's simulator states and their model."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -10,11 +11,12 @@ import numpy as np
 from simstrata.engines.mujoco_observer import SIMULATION_TIME, ModelOptions, MujocoObserver
 from simstrata.episodes.recording import Recording, Series
 from simstrata.formats.importers.panda import PANDA, PANDA_COLUMNS, PANDA_JOINTS, PANDA_OPENING
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, as_pose
 from simstrata.scene import ROLES, ArmParts, Column, Robot, Scene
 from simstrata.utils.errors import InputError
 
 _ROBOT_PART = re.compile(r"(?:robot|gripper|mount|fixed_mount|mobilebase)(\d+)_")
+_OBJECT_ROOT = re.compile(r"(?<=.)_(main|root)$")
 _PANDA_JOINTS = re.compile(
     "".join(rf"robot(\d+)_joint{number + 1} " for number in range(PANDA_JOINTS))
     + r"(gripper\d+(?:_right)?)_finger_joint1 \8_finger_joint2"
@@ -117,8 +119,11 @@ def _entities(model: mujoco.MjModel) -> ModelOptions:
         *ROLES,
         *(model.geom(geom).name for geom in np.flatnonzero(model.geom_bodyid == 0)),
     }
-    objects = {short: [name] for name in tops if (short := name.removesuffix("_main")) not in taken}
-    return ModelOptions(entities=robots | objects, roles=dict.fromkeys(robots, "robot"), classes=classes)
+    shorts = {name: _OBJECT_ROOT.sub("", name) for name in tops if not _ROBOT_PART.match(name)}
+    counts = Counter(shorts.values())
+    objects = {short: [name] for name, short in shorts.items() if counts[short] == 1 and short not in taken}
+    entities = {name: tuple(bodies) for name, bodies in (robots | objects).items()}
+    return ModelOptions(entities=entities, roles=dict.fromkeys(robots, "robot"), classes=classes)
 
 
 def _is_panda(model: mujoco.MjModel, tops: Sequence[str]) -> bool:
@@ -141,6 +146,6 @@ def _panda_parts(model: mujoco.MjModel, scene: Scene, robot: Robot) -> ArmParts 
         joints=tuple(joints[:PANDA_JOINTS]),
         fingers=tuple(joint.link for joint in scene.joints if joint.name in joints[PANDA_JOINTS:]),
         hand=f"{robot.name}/{hand.name}",
-        hand_from_tool=(*offset, 1, 0, 0, 0),
+        hand_from_tool=as_pose([*offset, 1, 0, 0, 0]),
         max_opening=PANDA_OPENING,
     )

@@ -1,6 +1,8 @@
 """Cutting and joining of videos by copying their packets, without decoding."""
 
 import hashlib
+import os
+import re
 from collections.abc import Mapping
 from fractions import Fraction
 from itertools import dropwhile, islice
@@ -16,6 +18,7 @@ from simstrata.utils.files import reading_from
 
 _DEMUX_ONLY = {"codec_whitelist": "none", "fflags": "noparse+nofillin"}
 """FFmpeg options that stop it decoding a first frame and parsing every packet, which triples the time."""
+_SAMPLE_DESCRIPTIONS = re.compile(rb"stsd\0{4}(.{4})", re.DOTALL)
 
 
 class Packets:
@@ -43,7 +46,8 @@ class Packets:
         self.stand_alone = (
             np.array_equal(np.sort(self.indices), np.arange(clip.count))
             and self.packets[0].is_keyframe
-            and not any(map(_needs_decoding, self.packets))
+            and not any(packet.is_corrupt or packet.is_discard for packet in self.packets)
+            and not _changes_codec(clip.path)
         )
         """Whether the packets are exactly the clip's frames, and can be decoded without any others."""
         self.delay = int((np.arange(len(self.indices)) - self.indices).max(initial=0))
@@ -74,10 +78,19 @@ class Packets:
         return True
 
 
-def _needs_decoding(packet: Any) -> bool:
-    """Return whether a packet is cut short, is hidden by an edit list, or changes the codec's settings."""
-    changes_codec = packet.is_keyframe and packet.has_sidedata("new_extradata")
-    return bool(packet.is_corrupt or packet.is_discard or changes_codec)
+def _changes_codec(path: Path) -> bool:
+    """Return whether an MP4 file lists several sets of codec settings. PyAV 15 shows only the first."""
+    with path.open("rb") as file:
+        while len(header := file.read(8)) == 8:
+            size = int.from_bytes(header[:4])
+            length = int.from_bytes(file.read(8)) - 16 if size == 1 else size - 8
+            if header[4:] == b"moov":
+                counts = _SAMPLE_DESCRIPTIONS.findall(file.read(max(length, -1)))
+                return any(int.from_bytes(count) > 1 for count in counts)
+            if length < 0:
+                break
+            file.seek(length, os.SEEK_CUR)
+    return False
 
 
 class VideoConcatenator:
