@@ -15,6 +15,7 @@ from tempfile import gettempdir
 from typing import Any, NamedTuple
 
 os.environ["MUJOCO_GL"] = "egl"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
 os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa's worker threads only add CPU time.
 
 import mujoco
@@ -210,8 +211,11 @@ def report(folder: Path = REFERENCES, image: Path | None = None) -> None:
         sheet.save(image, quality=88)
 
 
-def speed(size: int = 256, frames: int = 30, rounds: int = 3) -> None:
-    """Time `update_scene` and `render` while the arm moves. It needs robosuite."""
+def speed(size: int = 256, frames: int = 100, rounds: int = 3) -> None:
+    """Time `update_scene` and `render` while the arm moves. It needs robosuite.
+
+    MuJoCo keeps nothing between frames, so it draws every tenth.
+    """
     env, option = _robosuite("Lift")
     model = env.sim.model._model
     data = env.sim.data._data
@@ -224,9 +228,9 @@ def speed(size: int = 256, frames: int = 30, rounds: int = 3) -> None:
         renderer.update_scene(data, camera, option)
         renderer.render()
 
-    def milliseconds(renderer: Any, camera: str) -> float:
+    def milliseconds(renderer: Any, camera: str, step: int) -> float:
         spent = []
-        for data.qpos[:] in (states[-1], *states):
+        for data.qpos[:] in (states[-1], *states[::step]):
             mujoco.mj_forward(model, data)
             spent.append(cpu_seconds(partial(frame, renderer, camera)))
         return 1000 * statistics.mean(spent[1:])
@@ -235,7 +239,7 @@ def speed(size: int = 256, frames: int = 30, rounds: int = 3) -> None:
     print(f"  {'camera':20} mujoco.Renderer  simstrata.Renderer   ratio")
     with mujoco.Renderer(model, size, size) as theirs, simstrata.Renderer(model, size, size) as ours:
         for camera in ("agentview", "frontview", "robot0_eye_in_hand"):
-            times = [(milliseconds(theirs, camera), milliseconds(ours, camera)) for _ in range(rounds)]
+            times = [(milliseconds(theirs, camera, 10), milliseconds(ours, camera, 1)) for _ in range(rounds)]
             slow, fast = np.median(times, axis=0)
             print(f"  {camera:20} {slow:15.2f} {fast:19.2f} {slow / fast:7.1f}")
 

@@ -1,7 +1,7 @@
 """Converts an `MjvScene` to a `DrawList`, by the rules of MuJoCo's classic renderer."""
 
 import math
-from functools import lru_cache
+from operator import mul
 from typing import Any, NamedTuple
 
 import mujoco
@@ -12,7 +12,7 @@ from simstrata.geometry.poses import Array
 from simstrata.render.classic.draw_list import DrawList, Mirror, copy_rows
 from simstrata.render.classic.layout import BACK, BOTH, LIGHT, kernel
 from simstrata.render.classic.shadows import ShadowSettings
-from simstrata.render.classic.views import Intrinsics, View, look, mirrored
+from simstrata.render.classic.views import Intrinsics, View, look
 from simstrata.utils.errors import InputError
 
 FLAGS = {
@@ -46,17 +46,9 @@ def view_of(scene: mujoco.MjvScene, height: int, width: int) -> View:
     if scene.stereo or scene.enabletransform:
         raise InputError(f"scene.{'stereo' if scene.stereo else 'enabletransform'} is not supported.")
     camera = mujoco.mjv_averageCamera(*scene.camera)
-    axes = (*camera.pos.tolist(), *camera.forward.tolist(), *camera.up.tolist())
+    eye, forward, up = (tuple(vector.tolist()) for vector in (camera.pos, camera.forward, camera.up))
     planes = (camera.frustum_near, camera.frustum_far, bool(camera.orthographic))
-    return _view(axes, intrinsics_of(camera, height, width), *planes)
-
-
-@lru_cache(maxsize=32)
-def _view(
-    axes: tuple[float, ...], intrinsics: Intrinsics, near: float, far: float, is_orthographic: bool
-) -> View:
-    eye, forward, up = np.array(axes).reshape(3, 3)
-    return look(eye, forward, up, intrinsics, near, far, is_orthographic)
+    return look(eye, forward, up, intrinsics_of(camera, height, width), *planes)
 
 
 def posed(scene: mujoco.MjvScene, geoms: Array, parts: Parts, view: View) -> Array:
@@ -148,10 +140,11 @@ def draw_list(
         parts.roles[key] = _roles(geoms, parts, is_opaque)
     roles: _Roles = parts.roles[key]
     order = roles.transparent
-    if len(order):
+    if len(order) > 1:
         offsets = geoms["pos"][parts.geoms[order]] - view.eye
         order = order[np.argsort(np.sqrt((offsets * offsets).sum(1)) - roles.radii, kind="stable")]
-        order = order if flags["additive"] else np.concatenate([order, order[::-1]])
+    if len(order) and not flags["additive"]:
+        order = np.concatenate([order, order[::-1]])
     has_sky = flags["skybox"] and rows["packet_count"][-2] > 0
     has_haze = has_sky and flags["haze"] and roles.floors
     has_mirror = flags["reflection"] and roles.mirrors
@@ -192,14 +185,15 @@ def _refuse_overlays(scene: mujoco.MjvScene, flags: dict[str, int], geoms: Array
 
 
 def _mirror(geoms: Array, parts: Parts, rows: Array, part: int, view: View) -> Mirror | None:
-    pose = rows["world_from_mesh"][part]
-    normal = pose[:, 2] / (math.hypot(*pose[:, 2].tolist()) or 1)
-    offset = -normal @ (pose[:, 3] + pose[:, 2] if parts.kinds[part] == "box" else pose[:, 3])
-    if normal @ view.eye + offset < 1e-9 or (view.is_orthographic and view.matrix[3, :3] @ normal < 1e-9):
+    _, _, axis, point = rows["world_from_mesh"][part].T.tolist()
+    length = math.hypot(*axis) or 1.0
+    normal = [value / length for value in axis]
+    offset = -sum(map(mul, normal, point)) - length * (parts.kinds[part] == "box")
+    towards = view.matrix[3].tolist()[:3] if view.is_orthographic else normal
+    if sum(map(mul, normal, view.eye.tolist())) + offset < 1e-9 or sum(map(mul, normal, towards)) < 1e-9:
         return None
     rows["is_mirror"][part] = True
-    reflectance = float(geoms["reflectance"][parts.geoms[part]])
-    return Mirror(part, mirrored(view, (*normal.tolist(), float(offset))), reflectance)
+    return Mirror(part, (*normal, float(offset)), float(geoms["reflectance"][parts.geoms[part]]))
 
 
 def _place_haze(floor: Any, rows: Array, view: View) -> Array:
@@ -225,10 +219,21 @@ def _lights(scene: mujoco.MjvScene) -> Array:
             is_directional = light.type == int(mujoco.mjtLightType.mjLIGHT_DIRECTIONAL)
         else:
             continue
-        direction = light.dir / (math.hypot(*light.dir.tolist()) or 1)
+        direction = light.dir.tolist()
+        length = math.hypot(*direction) or 1.0
         colors = (light.ambient, light.diffuse, light.specular)
         cone = (light.attenuation, math.radians(light.cutoff), light.exponent)
-        rows.append((light.pos, direction, *colors, *cone, is_directional, light.castshadow, light.headlight))
+        rows.append(
+            (
+                light.pos,
+                [value / length for value in direction],
+                *colors,
+                *cone,
+                is_directional,
+                light.castshadow,
+                light.headlight,
+            )
+        )
     return np.array(rows, dtype=LIGHT)
 
 

@@ -29,7 +29,7 @@ _SCALARS = {
 
 def _memory(scene: mujoco.MjvScene, start: int, length: int) -> Array:
     """Return bytes of a scene's geoms, counted from the first one's `size`."""
-    address = scene.geoms[0].size.ctypes.data + start
+    address = ctypes.addressof(ctypes.c_float.from_buffer(scene.geoms[0].size)) + start
     return np.frombuffer((ctypes.c_ubyte * length).from_address(address), dtype=np.uint8)
 
 

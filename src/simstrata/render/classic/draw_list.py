@@ -15,7 +15,7 @@ class Mirror:
     """The part that reflects the others."""
 
     part: int
-    view: View
+    plane: tuple[float, ...]
     reflectance: float
 
 

@@ -11,7 +11,7 @@ from simstrata.render.classic.draw_list import DrawList, Mirror, copy_rows
 from simstrata.render.classic.shadows import ShadowMaps
 from simstrata.render.classic.stills import Stills
 from simstrata.render.classic.store import Store
-from simstrata.render.classic.views import View
+from simstrata.render.classic.views import View, mirrored
 from simstrata.render.cpu.lanes import LANES, SQUARE
 
 FAINT = 0.35
@@ -44,7 +44,7 @@ class Painter:
             canvas = still.canvas
             tiles = still.update(store, drawn, placement)
         else:
-            tiles = np.ones_like(canvas.touched)
+            tiles = np.ones(canvas.touched.shape, dtype=bool)
             canvas.clear(drawn.view)
             canvas.draw(store, placement, placement.nearest_first(drawn.opaque))
             if drawn.shadows:
@@ -114,7 +114,7 @@ class Painter:
         canvas.ids[rect[1] & -SQUARE : (rect[3] | (SQUARE - 1)) + 1] = 0
         parts = copy_rows(drawn.parts)
         parts["rgba"][:, :3] *= mirror.reflectance
-        placement = Placement.of(parts, mirror.view, rect)
+        placement = Placement.of(parts, mirrored(drawn.view, mirror.plane), rect)
         opaque = drawn.opaque[drawn.opaque != mirror.part]
         lighting = Lighting(drawn.lights, fog=drawn.fog)
         canvas.draw(store, placement, opaque)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, as_vector
 from simstrata.render.classic import raster
 from simstrata.render.classic.canvas import PATTERNS, Canvas, Placement
 from simstrata.render.classic.layout import SHADOW, kernel
@@ -98,13 +98,19 @@ class ShadowMaps:
 
 
 def _light_view(light: Any, settings: ShadowSettings, camera: View) -> View:
-    x, y, z = direction = light["direction"].astype(np.float64)
-    up = np.array([0, -z, y] if y * y + z * z > 0.01 else [-z, 0, x])
+    x, y, z = direction = as_vector(light["direction"])
+    up = (0.0, -z, y) if y * y + z * z > 0.01 else (-z, 0.0, x)
     angle = min(light["cutoff"] * settings.cone, math.radians(80))
     focal = settings.size / 2 / max(settings.reach if light["is_directional"] else math.tan(angle), 1e-9)
     intrinsics = (focal, focal, settings.size / 2 - 0.5, settings.size / 2 - 0.5)
     return look(
-        light["position"], direction, up, intrinsics, camera.near, camera.far, light["is_directional"]
+        as_vector(light["position"]),
+        direction,
+        up,
+        intrinsics,
+        camera.near,
+        camera.far,
+        bool(light["is_directional"]),
     )
 
 

@@ -13,6 +13,7 @@ from simstrata.render.classic import fragments
 from simstrata.render.classic.canvas import Canvas, Placement
 from simstrata.render.classic.draw_list import DrawList
 from simstrata.render.classic.store import Store
+from simstrata.render.classic.views import mirrored
 from simstrata.render.cpu.lanes import LANES, SQUARE
 
 RECENT = 32
@@ -54,7 +55,8 @@ class Still:
         canvas.touched.fill(False)
         canvas.draw(store, placement, placement.nearest_first(solid[moves[solid]]))
         if drawn.mirror and self._mirror_tiles.any():
-            rects = Placement.of(drawn.parts, drawn.mirror.view, canvas.rect).placed["rect"][moves]
+            view = mirrored(drawn.view, drawn.mirror.plane)
+            rects = Placement.of(drawn.parts, view, canvas.rect).placed["rect"][moves]
             self._reflected.fill(False)
             for left, top, right, bottom in rects[rects[:, 0] <= rects[:, 2]].tolist():
                 columns = slice(left * canvas.samples // LANES, right * canvas.samples // LANES + 1)

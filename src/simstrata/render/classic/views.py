@@ -1,11 +1,13 @@
 """The views of cameras, mirrors and lights."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
 
-from simstrata.geometry.poses import Array
+from simstrata.geometry.poses import Array, Vector
 
 Intrinsics = tuple[float, float, float, float]
 """fx, fy, cx and cy. The focal lengths of an orthographic view are in pixels per metre."""
@@ -58,27 +60,48 @@ def mirrored(view: View, plane: tuple[float, ...]) -> View:
     )
 
 
+def _cross(a: Sequence[float], b: Sequence[float]) -> tuple[float, ...]:
+    return a[1] * b[2] - a[2] * b[1], a[2] * b[0] - a[0] * b[2], a[0] * b[1] - a[1] * b[0]
+
+
+def _unit(a: Sequence[float]) -> tuple[float, ...]:
+    length = math.hypot(*a) or 1.0
+    return a[0] / length, a[1] / length, a[2] / length
+
+
+@lru_cache(maxsize=32)
 def look(
-    eye: Array,
-    forward: Array,
-    up: Array,
+    eye: Vector,
+    forward: Vector,
+    up: Vector,
     intrinsics: Intrinsics,
     near: float,
     far: float,
     is_orthographic: bool,
 ) -> View:
-    """Return the view from `eye`."""
-    z = forward / np.sqrt(forward @ forward)
-    y = z * (up @ z) - up
-    y /= np.sqrt(y @ y)
-    x = (y[1] * z[2] - y[2] * z[1], y[2] * z[0] - y[0] * z[2], y[0] * z[1] - y[1] * z[0])
-    camera = np.eye(4)
-    camera[:3, :3] = x, y, z
-    camera[:3, 3] = -camera[:3, :3] @ eye
+    """Return the view from `eye`. It is worked out in plain floats, which is faster than NumPy here."""
+    z = _unit(forward)
+    x = _unit(_cross(z, up))
+    camera = [
+        (*axis, -axis[0] * eye[0] - axis[1] * eye[1] - axis[2] * eye[2]) for axis in (x, _cross(z, x), z)
+    ]
+    one = (0.0, 0.0, 0.0, 1.0)
     fx, fy, cx, cy = intrinsics
-    if is_orthographic:
-        projection = [[fx, 0, 0, cx], [0, fy, 0, cy], [0, 0, 0, 1], [0, 0, -1, far]]
-    else:
-        projection = [[fx, 0, cx, 0], [0, fy, cy, 0], [0, 0, 1, 0], [0, 0, 0, 1]]
+    w = one if is_orthographic else camera[2]
+    rows = [
+        [fx * a + cx * b for a, b in zip(camera[0], w, strict=True)],
+        [fy * a + cy * b for a, b in zip(camera[1], w, strict=True)],
+        w,
+        [far * a - b for a, b in zip(one, camera[2], strict=True)] if is_orthographic else one,
+    ]
     ceiling = np.array([0, 0, far - near if is_orthographic else 1 / near], dtype=np.float32)
-    return View(np.array(projection) @ camera, eye, ceiling, near, far, is_orthographic, camera, intrinsics)
+    return View(
+        np.array(rows),
+        np.array(eye),
+        ceiling,
+        near,
+        far,
+        is_orthographic,
+        np.array([*camera, one]),
+        intrinsics,
+    )
