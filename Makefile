@@ -10,7 +10,7 @@ LOADERS := .venv/loaders
 PEERS := .venv/peers
 
 .PHONY: demo install install-tests install-loaders install-peers test test-all test-wheel lint docs interfaces bench bench-exports \
-	bench-scale soak bench-tasks bench-policies bench-mobility bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
+	bench-dropin bench-scale soak bench-tasks bench-policies bench-mobility bench-fleets bench-gl bench-realism bench-mimic bench-teleop images
 
 demo: .venv/core
 	$(BIN)/simstrata collect --task pick_cube --episodes 4 --out data/demo
@@ -45,11 +45,15 @@ docs: .venv/docs
 interfaces: .venv/dev
 	$(BIN)/python tools/generate_interfaces.py
 
-bench: .venv/core
+bench: .venv/core $(PEERS)/robosuite/ready
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.rig
 	$(BIN)/python -m benchmarks.warehouse
 	$(BIN)/python -m benchmarks.floors
+	PYTHONPATH=src $(PEERS)/robosuite/bin/python -m benchmarks.dropin speed
+
+bench-dropin: install-peers
+	$(BIN)/python -m benchmarks.dropin compare --image docs/images/dropin.jpg
 
 bench-tasks: .venv/all .venv/ovphysx
 	$(BIN)/python -m benchmarks.tasks

@@ -48,7 +48,7 @@ class Placement:
     def of(cls, parts: Array, view: View, rect: Array) -> "Placement":
         """Place parts within a rectangle of pixels: its left, top, right and bottom, as int32."""
         placed = np.empty(len(parts), dtype=PLACED)
-        raster.place(parts, view.matrix, view.ceiling, rect, placed)
+        raster.place(parts, view.matrix, view.eye, view.ceiling, rect, placed)
         return cls(parts, view, placed)
 
     @cached_property
@@ -62,9 +62,8 @@ class Placement:
         return chosen[rects[:, 0] <= rects[:, 2]]
 
     def nearest_first(self, chosen: Array) -> Array:
-        """Sort parts so that the hidden ones tend to come late. Last are those that reach behind the eye."""
-        closest = self.placed["closest"][chosen]
-        return chosen[np.where(closest < np.inf, -closest, 0).argsort()]
+        """Sort parts so that the hidden ones tend to come late."""
+        return chosen[self.placed["rank"][chosen].argsort()]
 
 
 class Canvas:

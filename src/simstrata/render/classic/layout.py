@@ -40,8 +40,15 @@ PART = np.dtype(
 )
 """One mesh as it is drawn: its pose and its material. It has no padding, so its bytes can be compared."""
 
-PLACED = np.dtype([("clip_from_mesh", "f4", (4, 4)), ("rect", "i4", (4,)), ("closest", "f4")], align=True)
-"""A part in one view. `rect` is the left, top, right and bottom of the pixels that it may cover."""
+PLACED = np.dtype(
+    [
+        ("clip_from_mesh", "f4", (4, 4)),
+        ("rect", "i4", (4,)),  # The left, top, right and bottom of the pixels that it may cover.
+        ("closest", "f4"),  # A bound on its closeness.
+        ("rank", "f4"),  # Lower for parts that are likely to hide others.
+    ]
+)
+"""A part in one view."""
 
 LIGHT = np.dtype(
     [

@@ -80,8 +80,22 @@ def _outcode(p: Clip, ceiling: Array, rect: Array) -> Any:
     return code | select(_is_clipped(p, ceiling), 16, 0)
 
 
+@inline
+def _squared_distance(part: Any, eye: Array) -> float:
+    """Return the squared distance from the eye to a part's bounding box."""
+    m = part.world_from_mesh
+    total = 0.0
+    for j in range(3):
+        squared_scale = m[0, j] ** 2 + m[1, j] ** 2 + m[2, j] ** 2 + 1e-30
+        along = (
+            m[0, j] * (eye[0] - m[0, 3]) + m[1, j] * (eye[1] - m[1, 3]) + m[2, j] * (eye[2] - m[2, 3])
+        ) / squared_scale
+        total += max(part.bounds[0, j] - along, along - part.bounds[1, j], 0.0) ** 2 * squared_scale
+    return total
+
+
 @kernel
-def place(parts: Array, view: Array, ceiling: Array, rect: Array, placed: Array) -> None:
+def place(parts: Array, view: Array, eye: Array, ceiling: Array, rect: Array, placed: Array) -> None:
     """Fill `placed`. A part outside `rect`, or closer than the plane `ceiling`, gets an inverted one."""
     for index in range(len(parts)):
         part = parts[index]
@@ -100,6 +114,7 @@ def place(parts: Array, view: Array, ceiling: Array, rect: Array, placed: Array)
         for i in range(4):
             out.rect[i] = rect[i]
         out.closest = np.inf
+        out.rank = _squared_distance(part, eye)
         if not bits(p[2] <= 0.0):
             out.rect[0] = least(clamp(ceil(p[0] / p[2] - 0.5), rect[0], rect[2] + 1))
             out.rect[1] = least(clamp(ceil(p[1] / p[2] - 0.5), rect[1], rect[3] + 1))

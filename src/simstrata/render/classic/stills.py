@@ -42,7 +42,7 @@ class Still:
         if self._base is None or (moves != self._moves).any():
             self._moves = moves
             canvas.clear(drawn.view)
-            canvas.draw(store, placement, solid[~moves[solid]])
+            canvas.draw(store, placement, placement.nearest_first(solid[~moves[solid]]))
             self._base = canvas.buffers.copy()
             if drawn.mirror:
                 low, high = drawn.ids_of(drawn.mirror.part)
