@@ -31,7 +31,7 @@ ROOT = Path(__file__).parents[1]
 REFERENCES = Path(gettempdir()) / "simstrata-dropin"
 HEIGHT = 240
 WIDTH = 320
-SHOWN = ("Lift frontview", "transfer angle", "drawer-open-v3 corner", "humanoid back", "unitree_go1")
+SHOWN = ("Lift frontview", "transfer angle", "hammer-v3 topview", "humanoid back", "unitree_go1")
 
 
 class Shot(NamedTuple):

@@ -115,7 +115,7 @@ def _roles(geoms: Array, parts: Parts, is_opaque: Array) -> _Roles:
     radii = np.where(kinds == "cylinder", np.hypot(size[:, 0], size[:, 2]), radii)
     radii = np.where(own["objtype"] == int(mujoco.mjtObj.mjOBJ_GEOM), own["modelrbound"], radii)
     casts = (own["category"] != _DECOR) & ~parts.rows["is_unlit"][:-2]
-    if "castshadow" in geoms.dtype.fields:
+    if "castshadow" in (geoms.dtype.names or ()):
         casts &= own["castshadow"] > 0
     is_plane = kinds == "plane"
     return _Roles(

@@ -158,8 +158,8 @@ def infer_identities(
             or for a fixed floor, wall, table or counter that word.
     """
     identities: dict[str, EntityIdentity] = {}
-    for name, keys in entities.items():
-        for key in keys:
+    for name, members in entities.items():
+        for key in members:
             if key in identities:
                 raise InputError(f"{key!r} is in two entities: {identities[key].name!r} and {name!r}.")
             identities[key] = EntityIdentity(name, roles.get(name))

@@ -30,7 +30,7 @@ _SCALARS = {
 def _memory(scene: mujoco.MjvScene, start: int, length: int) -> Array:
     """Return bytes of a scene's geoms, counted from the first one's `size`."""
     address = ctypes.addressof(ctypes.c_float.from_buffer(scene.geoms[0].size)) + start
-    return np.frombuffer((ctypes.c_ubyte * length).from_address(address), dtype=np.uint8)
+    return np.frombuffer(memoryview((ctypes.c_ubyte * length).from_address(address)), dtype=np.uint8)
 
 
 @cache
@@ -41,7 +41,7 @@ def _layout() -> tuple[np.dtype[np.void], int]:
     origin = scene.geoms[0].size.ctypes.data
     stride = geom.size.ctypes.data - origin
     around = _memory(scene, 0, 2 * stride)
-    fields = {
+    fields: dict[str, tuple[object, int]] = {
         name: (("f4", getattr(geom, name).shape), getattr(geom, name).ctypes.data - origin)
         for name in _ARRAYS
         if hasattr(geom, name)

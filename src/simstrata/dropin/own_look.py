@@ -80,9 +80,9 @@ class OwnLook:
             self._key = key
         fx, fy, cx, cy = view.intrinsics
         height, width = self._size
-        pose = as_pose(from_matrix(invert(view.camera_from_world)))
+        eye = as_pose(from_matrix(invert(view.camera_from_world)))
         camera = Camera(
-            name="eye", pose=pose, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, near=view.near
+            name="eye", pose=eye, width=width, height=height, fx=fx, fy=fy, cx=cx, cy=cy, near=view.near
         )
         frame = self._renderer.render(poses, camera, layers)
         return {layer: frame.rgb(layer) for layer in layers}

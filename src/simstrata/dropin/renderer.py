@@ -287,4 +287,4 @@ def _segment_colors(segments: Array, are_ids: bool) -> Array:
     if are_ids:
         return (segments[:, None] + 1 >> np.array([0, 8, 16])).astype(np.uint8)
     spread = [[mujoco.mju_Halton(segment + 10, base) for base in (2, 3, 5)] for segment in segments.tolist()]
-    return np.round(255 * (0.1 + 0.8 * np.reshape(spread, (-1, 3)))).astype(np.uint8)
+    return np.array(np.round(255 * (0.1 + 0.8 * np.reshape(spread, (-1, 3)))), dtype=np.uint8)

@@ -117,7 +117,7 @@ def _light_view(light: Any, settings: ShadowSettings, camera: View) -> View:
 def _without_floors(parts: Array, casters: Array, light: Any) -> Array:
     """Leave out the planes that have no part's origin behind them. They would only enlarge the map."""
     poses = parts["world_from_mesh"][casters]
-    is_plane = ~parts["bounds"][casters, :, 2].any(1)
+    is_plane = np.count_nonzero(parts["bounds"][casters, :, 2], axis=1) == 0
     normals = poses[is_plane, :, 2]
     offsets = (normals * poses[is_plane, :, 3]).sum(1)
     sides = (

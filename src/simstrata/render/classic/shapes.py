@@ -27,7 +27,8 @@ def from_grid(*columns: Array | float) -> Array:
 
 def moved(triangles: Array, scale: tuple[float, float, float], height: float = 0.0) -> Array:
     """Return triangles that are scaled, and then raised along z."""
-    return triangles * (*scale, *(1 / np.array(scale)), 1, 1) + (0, 0, height, 0, 0, 0, 0, 0)
+    factors: Array = np.array([*scale, *(1 / np.array(scale)), 1, 1])
+    return triangles * factors + (0, 0, height, 0, 0, 0, 0, 0)
 
 
 def _revolved(slices: int, *profile: Array | float) -> Array:
@@ -40,7 +41,7 @@ def _revolved(slices: int, *profile: Array | float) -> Array:
     is_pole = np.abs(triangles[..., :2]).max(2) < 1e-9
     middle = np.where(is_pole, 0, triangles[..., 6]).sum(1, keepdims=True) / 2
     triangles[..., 6] = np.where(is_pole, middle, triangles[..., 6])
-    return triangles[is_pole.sum(1) < 2]
+    return triangles.compress(is_pole.sum(1) < 2, axis=0)
 
 
 def sphere(slices: int, stacks: int) -> Array:

@@ -17,7 +17,7 @@ from simstrata.render.classic.views import mirrored
 from simstrata.render.cpu.lanes import LANES, SQUARE
 
 RECENT = 32
-"""A view is kept once it comes twice in this many frames, and dropped when it has not come for as many."""
+"""A view is kept once it comes three times in this many frames, and may go after as many without it."""
 MAX_PIXELS = 1 << 21
 """The most pixels that are kept, of all views together. Each takes 84 bytes."""
 
@@ -90,12 +90,13 @@ class Stills:
         arrays = (drawn.opaque, drawn.sky, drawn.haze, np.sort(drawn.transparent), drawn.lights, drawn.fog)
         settings = (drawn.view, drawn.mirror, len(drawn.parts), drawn.samples, drawn.is_additive)
         key = (*settings, *(array.tobytes() for array in arrays))
-        recent = {} if key in self._kept else dict(self._recent)
+        earlier = [] if key in self._kept else [parts for known, parts in self._recent if known == key]
         self._recent.append((key, drawn.parts))
-        if key in recent:
+        if len(earlier) > 1:
+            recent = {known for known, _ in self._recent}
             self._kept = {known: still for known, still in self._kept.items() if known in recent}
             if (len(self._kept) + 1) * self._size[0] * self._size[1] <= MAX_PIXELS:
-                self._kept[key] = Still(Canvas(*self._size, drawn.samples), recent[key])
+                self._kept[key] = Still(Canvas(*self._size, drawn.samples), earlier[0])
         return self._kept.get(key)
 
 
