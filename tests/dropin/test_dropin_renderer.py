@@ -144,6 +144,22 @@ def test_an_image_does_not_depend_on_earlier_ones(data, samples, reflectance):
             assert np.array_equal(renderer.render(), fresh.render()), (frame, camera)
 
 
+def test_what_lies_outside_a_shadow_map_is_lit(data):
+    model = data.model
+    model.light_pos[:] = (50, 50, 3)
+    model.light_dir[:] = (0, 0, -1)
+    model.light_diffuse[:] = 0.1  # So dim that no sum is clipped.
+    model.light_specular[:] = model.vis.headlight.specular[:] = 0
+    model.geom("floor").rgba[3] = 0
+    for side in (1, -1):
+        model.light_pos[:, :2] *= side
+        mujoco.mj_forward(model, data)
+        model.light_castshadow[:] = True
+        shadowed = image_of(data)
+        model.light_castshadow[:] = False
+        assert np.abs(shadowed - image_of(data).astype(int)).max() <= 1
+
+
 def test_changed_texels_show_after_reloading(data):
     renderer = simstrata.Renderer(data.model, 60, 83, max_geom=100)
     renderer.update_scene(data, "eye")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 import mujoco
 import numpy as np
 
-from simstrata.assets.mjcf.geoms import collision_mask
 from simstrata.geometry.poses import Array
 from simstrata.scene import ROLES, Role
 from simstrata.utils.errors import InputError, unknown_name_error
@@ -199,7 +198,9 @@ def infer_identities(
 def _is_marker(model: mujoco.MjModel, bodies: list[int]) -> bool:
     """Return whether a tree has no geom, or is a mocap body that collides with nothing."""
     own = np.isin(model.geom_bodyid, bodies)
-    return not (own & collision_mask(model) if model.body_mocapid[bodies[0]] >= 0 else own).any()
+    if model.body_mocapid[bodies[0]] >= 0:
+        own &= (model.geom_contype | model.geom_conaffinity) != 0
+    return not own.any()
 
 
 def _scenery_class(model: mujoco.MjModel, name: str, geoms: list[int]) -> str | None:

@@ -66,6 +66,8 @@ class ShadowMaps:
             rect = np.array([1, 1, settings.size - 2, settings.size - 2], dtype=np.int32)
             pattern = PATTERNS[canvas.samples]
             _crop(canvas.closeness, canvas.ids, pattern, canvas.samples, view.matrix @ world_from_image, rect)
+            if rect[0] > rect[2] or rect[1] > rect[3]:
+                continue
             whole = Placement.of(parts, view, rect)
             chosen = whole.in_view(_without_floors(parts, casters, light))
             if not len(chosen):
