@@ -122,7 +122,7 @@ def _entities(model: mujoco.MjModel) -> ModelOptions:
     shorts = {name: _OBJECT_ROOT.sub("", name) for name in tops if not _ROBOT_PART.match(name)}
     counts = Counter(shorts.values())
     objects = {short: [name] for name, short in shorts.items() if counts[short] == 1 and short not in taken}
-    entities = {name: tuple(bodies) for name, bodies in (robots | objects).items()}
+    entities = {name: tuple(bodies) for name, bodies in (*robots.items(), *objects.items())}
     return ModelOptions(entities=entities, roles=dict.fromkeys(robots, "robot"), classes=classes)
 
 
