@@ -285,6 +285,7 @@ class Renderer:
 def _segment_colors(segments: Array, are_ids: bool) -> Array:
     """Return the colours that `mjRND_SEGMENT` gives: ids, or else ones that are easy to tell apart."""
     if are_ids:
-        return (segments[:, None] + 1 >> np.array([0, 8, 16])).astype(np.uint8)
+        colors: Array = (segments[:, None] + 1 >> np.array([0, 8, 16])).astype(np.uint8)
+        return colors
     spread = [[mujoco.mju_Halton(segment + 10, base) for base in (2, 3, 5)] for segment in segments.tolist()]
     return np.array(np.round(255 * (0.1 + 0.8 * np.reshape(spread, (-1, 3)))), dtype=np.uint8)

@@ -126,7 +126,8 @@ def _without_floors(parts: Array, casters: Array, light: Any) -> Array:
         -normals @ light["direction"] if light["is_directional"] else normals @ light["position"] - offsets
     )
     is_plane[is_plane] = ((poses[:, :, 3] @ normals.T - offsets) * np.sign(sides)).min(0, initial=0) > -1e-3
-    return casters[~is_plane]
+    kept: Array = casters[~is_plane]
+    return kept
 
 
 @kernel

@@ -27,8 +27,8 @@ def from_grid(*columns: Array | float) -> Array:
 
 def moved(triangles: Array, scale: tuple[float, float, float], height: float = 0.0) -> Array:
     """Return triangles that are scaled, and then raised along z."""
-    factors: Array = np.array([*scale, *(1 / np.array(scale)), 1, 1])
-    return triangles * factors + (0, 0, height, 0, 0, 0, 0, 0)
+    result: Array = triangles * (*scale, *(1 / np.array(scale)), 1, 1) + (0, 0, height, 0, 0, 0, 0, 0)
+    return result
 
 
 def _revolved(slices: int, *profile: Array | float) -> Array:
