@@ -60,6 +60,22 @@ def test_held_is_a_firm_pinch_from_opposite_sides(simulation, left, right, is_he
     assert verdicts(simulation, row, goal, "held(thing, hand)") == [is_held] * 3
 
 
+@pytest.mark.parametrize(
+    ("normal", "force", "is_held"),
+    [
+        ((0.85, 0, -0.52), (34, 0, -1), True),  # Friction holds a bottle by its shoulder.
+        ((0.85, 0, -0.52), (8.5, 0, -5.2), False),  # Without friction, the bottle is squeezed out.
+        ((0, 0, -1), (20, 0, -10), False),  # The fingers scrape along its top.
+    ],
+)
+def test_a_taper_is_held_if_friction_makes_the_forces_opposed(simulation, normal, force, is_held):
+    mirror = np.array([-1, 1, 1])
+    row = pressed(simulation, [force], [mirror * force])
+    row.contacts["normal"] = normal, -mirror * normal
+    goal = held("thing", ["hand/left", "hand/right"])
+    assert verdicts(simulation, row, goal, "held(thing, hand)") == [is_held] * 3
+
+
 @pytest.mark.parametrize(("forces", "rests"), [([(2, 0, 0.5)], True), ([(0, 0, -1)], False), ([], False)])
 def test_resting_and_touching(simulation, forces, rests):
     row = pressed(simulation, [], forces)

@@ -15,7 +15,7 @@ from simstrata.scene import Scene
 
 UP = (0.0, 0.0, 1.0)
 OPPOSED = -0.5
-"""Two contacts are on opposite sides if the dot product of their normals is under this."""
+"""Two directions are opposed if the cosine of their angle is under this."""
 
 
 def height(row: Row, things: PatternMatches) -> Array:
@@ -111,8 +111,9 @@ def link_force(steps: StepContacts, things: PatternMatches, others: PatternMatch
 def grip_force(scene: Scene, steps: StepContacts, things: PatternMatches, holders: PatternMatches) -> Array:
     """Return how hard each entity is pinched, in newtons.
 
-    A pinch is two links of one robot that touch it on opposite sides. Its force is the lesser of their normal
-    forces.
+    A pinch is two links of one robot whose contact normals are opposed. On a taper that friction holds, it is
+    enough that the normals are over 90° apart and the forces are opposed. Its force is the lesser of the two
+    links' normal forces.
     """
     contacts = _Contacts(steps, things, holders)
     links = contacts.other_link
@@ -122,6 +123,15 @@ def grip_force(scene: Scene, steps: StepContacts, things: PatternMatches, holder
     robots = scene.link_entities()[links]
     forces = contacts.link_totals((contacts.force * normals).sum(1))
     first, second = np.nonzero((step[:, None] == step) & (thing[:, None] == thing) & (links[:, None] < links))
-    is_pinch = (robots[first] == robots[second]) & ((normals[first] * normals[second]).sum(1) < OPPOSED)
+    sides = _cosines(normals, first, second)
+    is_opposed = (sides < OPPOSED) | ((sides < 0) & (_cosines(contacts.force, first, second) < OPPOSED))
+    is_pinch = (robots[first] == robots[second]) & is_opposed
     pinches = np.minimum(forces[first], forces[second]) * is_pinch
     return contacts.by_step(np.maximum, pinches, first)
+
+
+def _cosines(vectors: Array, first: Array, second: Array) -> Array:
+    """Return the cosine of the angle between each pair of vectors, or 0 if one has no length."""
+    units = vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-12)
+    cosines: Array = (units[first] * units[second]).sum(1)
+    return cosines
