@@ -27,7 +27,7 @@ def test_a_peers_task(peer, tmp_path, environment, task, robot, objects, fps, st
     assert found["gl"] == []
     assert found["faults"] == []
     assert found["roles"] == {"robot": [robot], "object": objects}
-    assert (found["fps"], found["rows"], found["state"]) == (fps, 6, state)
+    assert (found["fps"], found["rows"], found["state"]) == (fps, 7, state)
     assert found["action"]
     assert found["has_steps"]
     assert found["robot_overlap"] > 0.99
@@ -45,8 +45,8 @@ def test_episodes_end_where_the_environment_says(peer, tmp_path):
 
         env = suite.load("cartpole", "swingup", {"time_limit": 0.03})
         env = simstrata.record(env, sys.argv[1], render=False)
-        env.reset()
-        for step in range(6):  # The fourth resets it.
+        env.step([0.9])  # This only resets it.
+        for step in range(6):  # So does the fourth.
             env.step([step / 10])
         env.reset()
         env.step([0.7])
@@ -57,7 +57,28 @@ def test_episodes_end_where_the_environment_says(peer, tmp_path):
     """
     peer("dm_control").run(script, tmp_path / "run")
     actions = [episode.actions[:, 0].tolist() for episode in simstrata.open_dataset(tmp_path / "run")]
-    assert actions == [[0, 0.1, 0.2], [0.4, 0.5], [0.8]]
+    assert actions == [[0, 0.1, 0.2, 0.2], [0.4, 0.5, 0.5], [0.8, 0.8]]
+    assert {episode.meta["success"] for episode in simstrata.open_dataset(tmp_path / "run")} == {None}
+
+
+@pytest.mark.slow
+def test_robosuite_goes_on_recording_after_it_loads_a_model(peer, tmp_path):
+    script = """
+        import sys, simstrata
+        simstrata.adapt("robosuite")
+        import robosuite
+
+        env = robosuite.make("Lift", robots="Panda", use_camera_obs=False, has_offscreen_renderer=False)
+        env = simstrata.record(env, sys.argv[1], render=False)
+        env.reset()
+        env.step([0.1] * 7)
+        env.reset_from_xml_string(env.sim.model.get_xml())
+        env.step([0.2] * 7)
+        env.close()
+    """
+    peer("robosuite").run(script, tmp_path / "run")
+    actions = [episode.actions[:, 0].tolist() for episode in simstrata.open_dataset(tmp_path / "run")]
+    assert actions == [[0.1, 0.1], [0.2, 0.2]]
 
 
 def test_what_is_no_environment_is_refused(tmp_path):

@@ -135,6 +135,20 @@ def test_recording_does_not_change_the_simulation(model, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_channel_keeps_each_rows_values_and_late_actions_are_pointed_out(model, tmp_path):
+    data = mujoco.MjData(model)
+    speeds = []
+    with simstrata.Recorder(model, tmp_path / "run", **SMALL, render=False) as recorder:
+        with pytest.warns(Notice, match="control that led to its state"):
+            for row in range(3):
+                data.ctrl[0] = 0.1 * (row + 1)
+                mujoco.mj_step(model, data, 20)
+                recorder.add(data, channels={"speeds": data.qvel})
+                speeds.append(data.qvel.copy())
+        episode = simstrata.open_episode(recorder.save_episode())
+    assert np.array_equal(episode.channels["speeds"], speeds)
+
+
 BOUNCE = """<mujoco><option timestep="0.001"/><worldbody><geom name="floor" type="plane" size="1 1 1"/>
   <body name="ball" pos="0 0 0.1"><joint name="z" type="slide"/>
     <geom size="0.05" solref="-100000 0" priority="1"/></body>

@@ -6,9 +6,11 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, TypeVar, Unpack
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from simstrata.adapters.environments import find_simulator
+from simstrata.geometry.poses import Array
 from simstrata.runs.recorder import Recorder
 from simstrata.utils.errors import Notice
 from simstrata.utils.keywords import RecorderKeywords
@@ -24,9 +26,10 @@ def record(
     state: Callable[[Any], ArrayLike] | None = None,
     **settings: Unpack[RecorderKeywords],
 ) -> Env:
-    """Record an environment of Gymnasium, robosuite or dm_control from now on, with a row for each `step`.
+    """Record an environment of Gymnasium, robosuite or dm_control from now on.
 
-    An episode is saved when the environment ends it, or else at the next `reset` or at `close`.
+    Each `step` adds a row, and one more holds the final state. An episode is saved when the environment ends
+    it, or else at the next `reset` or at `close`.
 
     Args:
         env: The environment, with any wrappers.
@@ -41,6 +44,8 @@ def record(
     """
     hooks = _Hooks(env, path, prompt, state, settings)
     vars(env).update(reset=hooks.reset, step=hooks.step, close=hooks.close, recorder=hooks.recorder)
+    if hasattr(env, "reset_from_xml_string"):
+        vars(env)["reset_from_xml_string"] = hooks.keeping_open(env.reset_from_xml_string)
     return env
 
 
@@ -65,12 +70,17 @@ class _Hooks:
         self._observation: Any = None
         self._success: bool | None = None
         self._has_ended = False
+        self._is_stepping = False
+        self._is_reloading = False
+        self._last_step: tuple[Any, Array] | None = None
+        """The last recorded action, and the `qpos` that it led to."""
         wanted = deep_merge(deep_merge({}, self._simulator.settings()), settings)
         self.recorder = Recorder(self._simulator.data.model, path, **wanted)
         atexit.register(self.recorder.close)  # It says so if rows were not saved.
 
     def reset(self, *arguments: Any, **keywords: Any) -> Any:
-        self._save()
+        if not self._is_stepping:
+            self._save()
         result = self._reset(*arguments, **keywords)
         self._observation = _observation(result)
         self._has_ended = False
@@ -81,25 +91,49 @@ class _Hooks:
             return self._step_after_end(action)
         if not self.recorder.n_rows:
             self._success = None
-        state = self._state(self._observation) if self._state else None
-        self.recorder.add(self._simulator.data, action, state=state)
-        with self._simulator.watching_steps(self.recorder.add_step):
-            result = self._step(action)
+        time = self._simulator.data.time
+        self._add_row(action)
+        self._last_step = None
+        self._is_stepping = True
+        try:
+            with self._simulator.watching_steps(self.recorder.add_step):
+                result = self._step(action)
+        finally:
+            self._is_stepping = False
         self._observation = _observation(result)
         is_time_step = hasattr(result, "step_type")
+        if is_time_step and result.first():  # dm_control ignores the action, and resets instead.
+            self.recorder.discard_episode()
+            return result
         if (success := self._simulator.is_success({} if is_time_step else result[-1])) is not None:
             self._success = self._success or success
-        self._has_ended = result.last() if is_time_step else any(result[2:-1])
-        if self._has_ended:
+        has_reset = self._simulator.data.time <= time
+        if not has_reset:
+            self._last_step = (np.array(action), self._simulator.data.qpos.copy())
+        if result.last() if is_time_step else any(result[2:-1]):
+            self._has_ended = not has_reset
             self._save()
         return result
+
+    def keeping_open(self, reload: Callable[[str], None]) -> Callable[[str], None]:
+        """Wrap robosuite's loading of another model, which closes the environment on the way."""
+
+        def wrapped(xml_string: str) -> None:
+            self._is_reloading = True
+            try:
+                reload(xml_string)
+            finally:
+                self._is_reloading = False
+
+        return wrapped
 
     def close(self) -> None:
         try:
             self._save()
         finally:
-            atexit.unregister(self.recorder.close)
-            self.recorder.close()
+            if not self._is_reloading:
+                atexit.unregister(self.recorder.close)
+                self.recorder.close()
             self._close()
 
     def _step_after_end(self, action: Any) -> Any:
@@ -114,9 +148,17 @@ class _Hooks:
             )
         return result
 
+    def _add_row(self, action: Any) -> None:
+        state = self._state(self._observation) if self._state else None
+        self.recorder.add(self._simulator.data, action, state=state)
+
     def _save(self) -> None:
-        if self.recorder.n_rows:
-            self.recorder.save_episode(self._prompt, self._success is not False)
+        if not self.recorder.n_rows:
+            return
+        if self._last_step and np.array_equal(self._last_step[1], self._simulator.data.qpos):
+            self._add_row(self._last_step[0])
+        self._last_step = None
+        self.recorder.save_episode(self._prompt, self._success)
 
 
 def _observation(result: Any) -> Any:

@@ -4,6 +4,7 @@ import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import replace
 from typing import Annotated, Any
 
@@ -31,10 +32,17 @@ SIMULATION_TIME = "simulation_time"
 
 _STATE = mujoco.mjtState.mjSTATE_INTEGRATION
 _INPUTS = mujoco.mjtState.mjSTATE_USER
-_GEOMETRY = ("geom_size", "geom_pos", "geom_quat", "geom_group", "cam_pos", "cam_quat", "cam_fovy")
+_GEOMETRY = (
+    *("geom_type", "geom_dataid", "geom_size", "geom_pos", "geom_quat", "geom_group", "hfield_data"),
+    *("cam_pos", "cam_quat", "cam_fovy", "cam_intrinsic"),
+)
 _COLORS = ("geom_rgba", "mat_rgba")
 _POSE = ("x", "y", "z", "qw", "qx", "qy", "qz")
 _MAX_REPEATED_STEPS = 10_000
+_LATE_ACTIONS = (
+    "Each row's action is the control that led to its state, not the one taken from it. "
+    "For a policy to learn from, set `data.ctrl`, then call `add`, then step."
+)
 
 Groups = tuple[Annotated[int, Field(ge=0, le=5)], ...]
 Members = Annotated[
@@ -78,6 +86,7 @@ class MujocoObserver:
         self._first = {name: values.copy() for name, values in self._model_values()}
         self._builder: RecordingBuilder | None = None
         self._has_all_steps = True
+        self._is_action_ctrl = False
         self._start_time = float(data.time)
         self._positions: dict[str, list[int]] = {}
         self.scene = self._mapping.scene
@@ -136,7 +145,9 @@ class MujocoObserver:
         self._follow(data)
         row = self._rows.row(self._data, self._log.points(self._data), self._state, None)
         row = replace(row, time=len(self) / self._fps, steps=steps)
-        self._builder.add(row, states, actions, {SIMULATION_TIME: float(data.time), **(channels or {})})
+        channels = deepcopy(dict(channels or {}))  # The user's arrays may be views of `data`.
+        self._builder.add(row, states, actions, {SIMULATION_TIME: float(data.time), **channels})
+        self._is_action_ctrl = np.array_equal(action, data.ctrl)
 
     def finish(self) -> Recording:
         """Return the rows so far. They hold the contacts between them if those of every step are known."""
@@ -221,11 +232,12 @@ class MujocoObserver:
     def _repeat(self, count: int, data: mujoco.MjData) -> bool:
         """Log `count` steps from the last row under constant inputs, and return whether they end in `data`.
 
-        The inputs are those of `data` if the user sets them after adding a row, or else the last row's.
+        The inputs are the last row's, or else those of `data`, if the user sets them after adding a row.
         """
         model = self._model
         own = self._data
-        for inputs in (_state_of(data, _INPUTS), None):
+        last_ctrl = own.ctrl.copy()
+        for inputs in (None, _state_of(data, _INPUTS)):
             self._log.clear()
             mujoco.mj_setState(model, own, self._state, _STATE)
             if inputs is not None:
@@ -235,6 +247,8 @@ class MujocoObserver:
                     mujoco.mj_step(model, own)
                     self._log.add(own)
             if np.allclose(own.qpos, data.qpos, 0, 1e-7) and np.allclose(own.qvel, data.qvel, 0, 1e-5):
+                if inputs is not None and self._is_action_ctrl and not np.array_equal(last_ctrl, data.ctrl):
+                    warnings.warn(_LATE_ACTIONS, Notice, stacklevel=1)
                 return True
         return False
 

@@ -128,12 +128,12 @@ class Recorder:
         if self._episode is not None:
             self._episode.add_step(_unwrapped(data, mujoco.MjData))
 
-    def save_episode(self, prompt: str = "", success: bool = True) -> Path:
+    def save_episode(self, prompt: str = "", success: bool | None = True) -> Path:
         """Render the rows that have been added, and store them as the run's next episode.
 
         Args:
             prompt: The task in words.
-            success: Whether the episode achieved it.
+            success: Whether the episode achieved it, or None if that is unknown.
 
         Returns:
             The episode's folder, which is whole from now on, even if the process is killed.
@@ -146,7 +146,8 @@ class Recorder:
         taken = layout.episodes_in(self.path)
         number = next(number for number in count() if number not in taken)
         fields = job.model_dump(include={"task", "options", "driver", "seed", "backend", "versions"})
-        own = {"attempt": number, "prompt": prompt, "success": bool(success), "asset_sources": {}}
+        outcome = None if success is None else bool(success)
+        own = {"attempt": number, "prompt": prompt, "success": outcome, "asset_sources": {}}
         origin = validate_settings(Provenance, fields | own)
         render = job.render_settings
         shots = render.shots(recording.scene, job.render)
