@@ -94,14 +94,14 @@ def guided_flow(cli):
 
 def drive_by_hand(cli):
     def operator():
-        session.command({"command": "start"})
-        while session.status["phase"] != "recording" or session.status["seconds"] < 0.5:
-            yield
-        session.command({"command": "finish"})
+        yield from say(session, "start")
+        yield from rest(5)
+        yield from say(session, "finish")
+        yield from rest(1000)  # If the session has not ended by then, `pace` raises.
 
     given = {"scenario": "keyboard", "racks": 4, "out": "out", "render": False, "workers": 0}
     turns = operator()
-    session = DriveSession(drive_settings(given), lambda device: (1, 0), pace=lambda _: next(turns, None))
+    session = DriveSession(drive_settings(given), lambda device: (1, 0), pace=lambda _: next(turns))
     session.run()
 
 
