@@ -6,6 +6,7 @@ import shlex
 import shutil
 import tempfile
 import threading
+import time
 from collections.abc import Callable
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -97,7 +98,8 @@ def drive_by_hand(cli):
         yield from say(session, "start")
         yield from rest(5)
         yield from say(session, "finish")
-        yield from rest(1000)  # If the session has not ended by then, `pace` raises.
+        while session.status["phase"] == "saving":
+            yield time.sleep(0.01)  # Should the session go on after that, `pace` raises.
 
     given = {"scenario": "keyboard", "racks": 4, "out": "out", "render": False, "workers": 0}
     turns = operator()
