@@ -18,7 +18,7 @@ for module in pkgutil.iter_modules(benchmarks.__path__, "benchmarks."):
     try:
         importlib.import_module(module.name)
     except ModuleNotFoundError as error:
-        assert error.name in ("coacd", "torch"), error  # Whoever runs those benchmarks installs these.
+        assert error.name in ("coacd", "torch", "yourdfpy"), error  # Installed by hand, for one benchmark.
 with stages(speed.RENDERING | speed.REST | fleets.STAGES):
     pass
 """
