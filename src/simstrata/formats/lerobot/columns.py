@@ -54,7 +54,7 @@ def _dtype(stored: pa.DataType) -> str:
     if pa.types.is_string(stored) or pa.types.is_large_string(stored):
         return "string"
     if pa.types.is_boolean(stored) or pa.types.is_integer(stored) or pa.types.is_floating(stored):
-        return str(np.dtype(stored.to_pandas_dtype()).name)
+        return str(pa.array([], stored).to_numpy(zero_copy_only=False).dtype.name)
     return "image" if pa.types.is_struct(stored) and stored.get_field_index("bytes") >= 0 else UNKNOWN
 
 
